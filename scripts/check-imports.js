@@ -1,0 +1,45 @@
+// Checks that runtime/ imports nothing of the generator's, and that its folders import one way only.
+import { readdirSync, readFileSync } from 'node:fs';
+import { dirname, join, relative, resolve, sep } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+// A folder may import those before it. '.' stands for the files directly in runtime/.
+const layers = [
+  'common',
+  'diff',
+  'kube',
+  'k8s',
+  'telemetry',
+  'watch',
+  'handlers',
+  'progress',
+  'indexing',
+  'peering',
+  'admission',
+  'engine',
+  '.',
+  'testing',
+];
+const generatorPackages = /^(@oclif\/|ts-morph|json-schema-to-typescript|handlebars|esbuild)/;
+
+const runtime = resolve(process.argv[2] ?? fileURLToPath(new URL('../runtime', import.meta.url)));
+const folderOf = (path) => (relative(runtime, path).includes(sep) ? relative(runtime, path).split(sep)[0] : '.');
+
+function problemWith(file, specifier) {
+  if (generatorPackages.test(specifier)) return "it is one of the generator's packages";
+  if (!specifier.startsWith('.')) return undefined;
+  const [from, to] = [folderOf(file), folderOf(resolve(dirname(file), specifier))];
+  if (to === '..') return 'it is outside runtime/';
+  for (const folder of [from, to]) if (!layers.includes(folder)) return `${folder}/ has no place in the order`;
+  return layers.indexOf(to) > layers.indexOf(from) ? `${to}/ comes after ${from}/` : undefined;
+}
+
+for (const name of readdirSync(runtime, { recursive: true }).filter((name) => name.endsWith('.ts'))) {
+  const file = join(runtime, name);
+  for (const [, specifier] of readFileSync(file, 'utf8').matchAll(/\b(?:from |import\(|import )'([^']+)'/g)) {
+    const problem = problemWith(file, specifier);
+    if (!problem) continue;
+    console.error(`runtime/${name} must not import ${specifier}: ${problem}`);
+    process.exitCode = 1;
+  }
+}
