@@ -29,7 +29,7 @@ export function withValueAt(node: unknown, [segment, ...rest]: readonly Segment[
     const map: JsonObject = isObject(node) ? { ...node } : {};
     const next = withValueAt(child, rest, value);
     if (next === undefined) delete map[segment];
-    else put(map, segment, next);
+    else put<unknown>(map, segment, next);
     return map;
   }
   const list: unknown[] = Array.isArray(node) ? [...node] : [];
