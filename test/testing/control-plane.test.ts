@@ -1,0 +1,73 @@
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { type ControlPlane, startControlPlane } from 'opgen/testing';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { readAudit } from '../support/audit.js';
+import { kubectl } from '../support/kubectl.js';
+
+let plane: ControlPlane;
+beforeAll(async () => {
+  plane = await startControlPlane({ audit: true, controllerManager: true });
+});
+afterAll(() => plane.stop());
+
+test('a ServiceAccount token is accepted, held to RBAC and audited', async () => {
+  await kubectl(plane, ['create', 'serviceaccount', 'reader']);
+  const token = await kubectl(plane, ['create', 'token', 'reader']);
+  await expect(kubectl(plane, ['--token', token, 'get', 'secret', 'key'])).rejects.toThrow('forbidden');
+  const user = 'system:serviceaccount:default:reader';
+  expect((await readAudit(plane)).filter((entry) => entry.user === user && entry.resource)).toMatchObject([
+    { verb: 'get', resource: 'secrets', name: 'key', namespace: 'default', code: 403 },
+  ]);
+});
+
+test('the controller manager collects garbage', async () => {
+  const uid = await kubectl(plane, ['create', 'configmap', 'owner', '-o', 'jsonpath={.metadata.uid}']);
+  const metadata = { name: 'child', ownerReferences: [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'owner', uid }] };
+  await kubectl(plane, ['create', '-f', '-'], { apiVersion: 'v1', kind: 'ConfigMap', metadata });
+  await kubectl(plane, ['delete', 'configmap', 'owner']);
+  await expect.poll(() => kubectl(plane, ['get', 'configmap', 'child', '--ignore-not-found'])).toBe('');
+});
+
+test.each(['etcd', 'kube-apiserver'] as const)('a restart of %s keeps the address and the data', async (program) => {
+  await kubectl(plane, ['create', 'configmap', program]);
+  await plane.restart(program);
+  await kubectl(plane, ['label', 'configmap', program, 'kept=yes']);
+  expect(await kubectl(plane, ['get', 'configmap', '-l', 'kept=yes', '-o', 'name'])).toContain(program);
+});
+
+test('stop removes the folder and closes the port', async () => {
+  await plane.stop();
+  expect(existsSync(dirname(plane.kubeconfig))).toBe(false);
+  await expect(fetch(plane.url)).rejects.toMatchObject({ cause: { code: 'ECONNREFUSED' } });
+});
+
+test('nothing is left when the process that started it is killed', async () => {
+  const temp = mkdtempSync(join(tmpdir(), 'opgen-killed-'));
+  onTestFinished(() => rmSync(temp, { recursive: true }));
+  const script = `
+    const { startControlPlane } = await import('./lib/runtime/testing/control-plane.js');
+    await startControlPlane();
+    console.log('ready');
+    setInterval(() => {}, 1000);`;
+  const env = { ...process.env, TMPDIR: temp };
+  const owner = spawn(process.execPath, ['--input-type=module', '-e', script], { env, stdio: ['ignore', 'pipe', 2] });
+  onTestFinished(() => void owner.kill());
+  await once(owner.stdout, 'data');
+
+  const living = () =>
+    execFileSync('ps', ['-A', '-o', 'ppid=,pgid=,stat=,comm='], { encoding: 'utf8' })
+      .split('\n')
+      .map((line) => line.trim().split(/\s+/))
+      .filter(([, , state]) => state && !state.startsWith('Z'))
+      .map(([parent, group, , command]) => ({ parent: Number(parent), group, command }));
+  const children = living().filter(({ parent }) => parent === owner.pid);
+  expect(children.map(({ command }) => command).join()).toMatch(/etcd.*kube-apiserver|kube-apiserver.*etcd/);
+
+  owner.kill('SIGKILL');
+  await expect.poll(() => living().filter(({ group }) => children.some((child) => child.group === group))).toEqual([]);
+  expect(readdirSync(temp)).toEqual([]);
+});
