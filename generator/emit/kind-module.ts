@@ -1,0 +1,118 @@
+import type { Crd, CrdVersion } from '../crd/model.js';
+import type { Doc } from './comments.js';
+import { declareInterfaces, type Field, type Interface } from './interfaces.js';
+import { declareKind, type KindFacts, kindInterface, STANDARD_FIELDS } from './kind.js';
+import { pascalCase, TypeNames } from './names.js';
+import { type Member, type Shape, Shapes, shapeIn } from './shapes.js';
+
+/** A path at which a shape stands. */
+interface Place {
+  readonly path: readonly string[];
+  readonly name: string;
+  readonly shape: Shape;
+  /** The names of the shapes in its fields, by key. */
+  readonly children: Map<string, string>;
+}
+
+export const typeNameOf = (crd: Crd): string => pascalCase(crd.kind);
+
+/** The module of a kind at one version, from the root of the generated folder and without an extension. */
+export const modulePathOf = (crd: Crd, version: CrdVersion): string =>
+  `${crd.group}/${version.name}/${crd.kind.toLowerCase()}`;
+
+/** The types and the value of one kind at one version. */
+export async function kindModule(crd: Crd, version: CrdVersion, own: boolean): Promise<string> {
+  const { group, kind, plural, namespaced } = crd;
+  const { schema, statusSubresource, deprecation } = version;
+  const facts: KindFacts = { group, version: version.name, kind, plural, namespaced, statusSubresource };
+  const name = typeNameOf(crd);
+  const members = new Shapes()
+    .membersOf(schema)
+    .filter(({ key }) => !STANDARD_FIELDS.includes(key))
+    // The server drops a status that is sent with the object, so it cannot be asked for.
+    .map((member): Member => {
+      const isDropped = statusSubresource && member.key === 'status' && member.presence === 'required';
+      return isDropped ? { ...member, presence: 'optional' } : member;
+    });
+  const open = Boolean(schema['x-kubernetes-preserve-unknown-fields'] || schema.additionalProperties);
+  const [root, ...places] = placesOf(name, { id: -1, members, open, hasInputForm: true, description: '' });
+
+  const tags = deprecation === undefined ? [] : [`deprecated ${deprecation.replace(/\s+/g, ' ')}`.trim()];
+  const doc: Doc = { prose: schema.description ?? '', tags };
+  const inputDoc: Doc = { prose: `${name} as written: what the API server fills in may be left out.`, tags };
+  const interfaces = [
+    kindInterface(facts, 'read', { ...readForm(root), doc }),
+    kindInterface(facts, 'written', { ...writtenForm(root), doc: inputDoc }),
+  ];
+  const aliases: string[] = [];
+  const firstNames = new Map<Shape, string>();
+  for (const place of places) {
+    const { shape } = place;
+    const first = firstNames.get(shape);
+    if (first) {
+      aliases.push(alias(place.name, first));
+      if (shape.hasInputForm) aliases.push(alias(`${place.name}Input`, `${first}Input`));
+    } else {
+      firstNames.set(shape, place.name);
+      interfaces.push(readForm(place), ...(shape.hasInputForm ? [writtenForm(place)] : []));
+    }
+    if (!shape.hasInputForm && place.path.length === 1) aliases.push(alias(`${place.name}Input`, place.name));
+  }
+
+  const [read, written, ...rest] = await declareInterfaces(interfaces);
+  return [
+    "import type * as opgen from 'opgen';\nimport { defineKind } from 'opgen';\n",
+    read,
+    written,
+    declareKind(name, own ? { ...facts, own } : facts, { prose: '', tags }),
+    ...rest,
+    ...(aliases.length > 0
+      ? [`// A shape that repeats is written once. These are its other names.\n${aliases.join('')}`]
+      : []),
+  ].join('\n');
+}
+
+/** Every place, nearest the root first, so that a shape is declared under its shortest path. */
+function placesOf(name: string, shape: Shape): [Place, ...Place[]] {
+  const names = new TypeNames(name);
+  const places: [Place, ...Place[]] = [{ path: [], name, shape, children: new Map() }];
+  for (const parent of places) {
+    for (const { key, type } of parent.shape.members) {
+      const shape = shapeIn(type);
+      if (!shape) continue;
+      const path = [...parent.path, key];
+      const place: Place = { path, name: names.nameAt(path), shape, children: new Map() };
+      parent.children.set(key, place.name);
+      places.push(place);
+    }
+  }
+  return places;
+}
+
+const alias = (name: string, target: string): string => `export type ${name} = ${target};\n`;
+
+function readForm({ name, shape, children }: Place): Interface {
+  const fields = shape.members.map(
+    ({ key, type, doc, presence }): Field => ({
+      key,
+      type,
+      doc,
+      required: presence !== 'optional',
+      shapeName: children.get(key),
+    }),
+  );
+  return { name, doc: { prose: shape.description, tags: [] }, fields, open: shape.open };
+}
+
+function writtenForm({ name, shape, children }: Place): Interface {
+  const fields = shape.members.map(
+    ({ key, type, doc, presence }): Field => ({
+      key,
+      type,
+      doc,
+      required: presence === 'required',
+      shapeName: shapeIn(type)?.hasInputForm ? `${children.get(key)}Input` : children.get(key),
+    }),
+  );
+  return { name: `${name}Input`, doc: { prose: `${name} as written.`, tags: [] }, fields, open: shape.open };
+}

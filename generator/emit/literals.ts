@@ -1,0 +1,40 @@
+// Controls, line separators and the marks that reorder text: none may stand in generated code as it is.
+export const INVISIBLE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff]/gu;
+
+export const escapeCharacter = (character: string): string =>
+  `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+
+/** A string literal in single quotes. */
+export function quote(text: string): string {
+  const body = JSON.stringify(text)
+    .slice(1, -1)
+    .replace(/\\.|'/g, (match) => (match === '\\"' ? '"' : match === "'" ? "\\'" : match));
+  return `'${body.replace(INVISIBLE, escapeCharacter)}'`;
+}
+
+export const isIdentifier = (text: string): boolean => /^[A-Za-z_$][\w$]*$/.test(text);
+
+/** JSON on one line, in which a bigint is a number. */
+export const json = (value: unknown): string =>
+  typeof value === 'bigint'
+    ? String(value)
+    : JSON.stringify(value, (_, item) => (typeof item === 'bigint' ? Number(item) : item));
+
+/** A JSON value as a TypeScript expression, on one line where that is short. */
+export function expression(value: unknown, indent = ''): string {
+  if (typeof value === 'string') return quote(value);
+  if (typeof value !== 'object' || value === null) return String(value);
+  const inner = `${indent}  `;
+  const isList = Array.isArray(value);
+  const items = Object.entries(value).map(([key, item]) =>
+    isList ? expression(item, inner) : `${propertyName(key)}: ${expression(item, inner)}`,
+  );
+  const [open, close, pad] = isList ? ['[', ']', ''] : ['{', '}', items.length > 0 ? ' ' : ''];
+  const line = items.join(', ');
+  if (line.length <= 72 && !line.includes('\n')) return `${open}${pad}${line}${pad}${close}`;
+  return `${open}\n${items.map((item) => `${inner}${item},\n`).join('')}${indent}${close}`;
+}
+
+// Written any other way, `__proto__` would set the prototype.
+const propertyName = (key: string): string =>
+  key === '__proto__' ? "['__proto__']" : isIdentifier(key) ? key : quote(key);

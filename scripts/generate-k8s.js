@@ -1,0 +1,164 @@
+// Writes runtime/k8s/ from a local API server's discovery and OpenAPI documents: npm run generate:k8s.
+// It takes their facts (fields, types and enums) and none of their prose. With --check it only compares.
+import { execFileSync } from 'node:child_process';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { declareInterfaces } from '../lib/generator/emit/interfaces.js';
+import { declareKind, kindInterface, STANDARD_FIELDS } from '../lib/generator/emit/kind.js';
+import { pascalCase } from '../lib/generator/emit/names.js';
+import { code, NO_DOC } from '../lib/generator/emit/shapes.js';
+import { startControlPlane } from '../lib/runtime/testing/index.js';
+
+// Go writes an empty list as null where its field is not marked omitempty, and OpenAPI does not say where that is.
+const NULLABLE = new Set([
+  'rbac.v1.ClusterRole.rules',
+  'rbac.v1.Role.rules',
+  'discovery.v1.EndpointSlice.endpoints',
+  'discovery.v1.EndpointSlice.ports',
+  'storage.v1.CSINodeSpec.drivers',
+  'core.v1.ProjectedVolumeSource.sources',
+  'apiextensions.v1.CustomResourceDefinitionStatus.conditions',
+  'apiextensions.v1.CustomResourceDefinitionStatus.storedVersions',
+]);
+// Where two groups have a type of one name, a kind keeps it, and otherwise the first of these. The other gets a prefix.
+const PREFERRED = ['core.v1', 'rbac.v1', 'autoscaling.v2', 'admissionregistration.v1'];
+
+const scalar = (...types) => ({ form: 'scalar', types });
+/** `io.k8s.api.apps.v1.Deployment` as `apps.v1.Deployment`. */
+const idOf = (reference) => reference.split('.').slice(-3).join('.');
+const referenceIn = (schema) => schema.$ref ?? schema.allOf?.[0].$ref;
+
+async function readServer() {
+  const plane = await startControlPlane();
+  const get = (path) =>
+    JSON.parse(
+      execFileSync(plane.kubectl, ['--kubeconfig', plane.kubeconfig, 'get', '--raw', path], { maxBuffer: 1e8 }),
+    );
+  const schemas = new Map();
+  const kinds = new Map();
+  try {
+    for (const path of Object.keys(get('/openapi/v3').paths)) {
+      const match = /^(?:api|apis\/([^/]+))\/(v\d+)$/.exec(path);
+      if (!match) continue;
+      const [, group = '', version] = match;
+      const found = Object.entries(get(`/openapi/v3/${path}`).components.schemas);
+      for (const [reference, schema] of found) schemas.set(idOf(reference), schema);
+      const { resources } = get(`/${path}`);
+      for (const { name: plural, kind, namespaced } of resources.filter(({ name }) => !name.includes('/'))) {
+        const isThis = (gvk) => gvk.group === group && gvk.version === version && gvk.kind === kind;
+        const [reference] = found.find(([, schema]) => schema['x-kubernetes-group-version-kind']?.some(isThis));
+        const statusSubresource = resources.some(({ name }) => name === `${plural}/status`);
+        kinds.set(idOf(reference), { group, version, kind, plural, namespaced, statusSubresource });
+      }
+    }
+    const { major, minor } = get('/version');
+    return { schemas, kinds, release: `${major}.${minor}` };
+  } finally {
+    await plane.stop();
+  }
+}
+
+const { schemas, kinds, release } = await readServer();
+const used = new Set(kinds.keys());
+
+/** The type of a field, and the id of the interface that it holds. */
+function typeOf(schema) {
+  const reference = referenceIn(schema);
+  if (reference) {
+    const id = idOf(reference);
+    if (id === 'meta.v1.ObjectMeta') return { type: code('opgen.MetaInput') };
+    if (!schemas.get(id).properties) return typeOf(schemas.get(id));
+    used.add(id);
+    return { type: { form: 'object' }, id };
+  }
+  if (schema.type === 'array' || schema.type === 'object') {
+    const { type, id } = typeOf(schema.items ?? schema.additionalProperties ?? {});
+    return { type: { form: schema.type === 'array' ? 'list' : 'map', of: type }, id };
+  }
+  if (schema.enum) return { type: { form: 'enum', values: schema.enum } };
+  // Quantities, and ports given by number or name.
+  if (schema.oneOf) return { type: scalar('number', 'string') };
+  return { type: schema.type ? scalar(schema.type === 'integer' ? 'number' : schema.type) : code('unknown') };
+}
+
+function fieldsOf(owner) {
+  const { properties, required = [] } = schemas.get(owner);
+  return Object.entries(properties).map(([key, schema]) => {
+    const { type, id } = typeOf(schema);
+    // '', 0, false and {} are only Go's zero values: the server does not accept a required field for having one.
+    const hasDefault = Boolean(schema.default) && typeof schema.default !== 'object';
+    const isRequired = required.includes(key) && !hasDefault;
+    const isTime = /\.(Micro)?Time$/.test(referenceIn(schema) ?? '');
+    const nullable = NULLABLE.has(`${owner}.${key}`) || (isTime && !isRequired);
+    const doc = { prose: '', tags: hasDefault ? [`default ${JSON.stringify(schema.default)}`] : [] };
+    const isStruct = id !== undefined && schema.default !== undefined;
+    return { key, type: nullable ? { form: 'nullable', of: type } : type, id, doc, required: isRequired, isStruct };
+  });
+}
+
+// A set is walked to its end even as it grows.
+const fields = new Map();
+for (const id of used) fields.set(id, fieldsOf(id));
+
+const rank = (id) => {
+  const place = PREFERRED.findIndex((prefix) => id.startsWith(`${prefix}.`));
+  return (kinds.has(id) ? 0 : 10) + (place < 0 ? PREFERRED.length : place);
+};
+const ids = [...used].sort().sort((a, b) => rank(a) - rank(b));
+const names = new Map();
+for (const id of ids) {
+  const bare = id.split('.')[2];
+  names.set(id, [...names.values()].includes(bare) ? pascalCase(id) : bare);
+}
+
+const groupOf = (id) => id.split('.')[0];
+
+async function declare(id, isKind) {
+  const name = names.get(id);
+  const own = fields.get(id).map((field) => ({ ...field, shapeName: field.id && embeddedName(field.id) }));
+  const plain = { name, doc: NO_DOC, fields: own, open: false };
+  if (!isKind) return declareInterfaces([plain]);
+  const facts = kinds.get(id);
+  const written = own.filter(({ key }) => !STANDARD_FIELDS.includes(key));
+  // A struct such as `spec` is always sent, if only empty.
+  const read = written.map((field) => ({ ...field, required: field.required || field.isStruct }));
+  const interfaces = await declareInterfaces([
+    kindInterface(facts, 'read', { ...plain, fields: read }),
+    kindInterface(facts, 'written', { ...plain, name: `${name}Input`, fields: written }),
+  ]);
+  return [...interfaces, declareKind(name, facts, NO_DOC)];
+}
+
+/** A kind inside another, such as a StatefulSet's claim templates, stands there as written. */
+const embeddedName = (id) => names.get(id) + (kinds.has(id) ? 'Input' : '');
+
+async function groupModule(group) {
+  const members = ids.filter((id) => groupOf(id) === group);
+  const imports = new Map();
+  for (const { id } of members.flatMap((member) => fields.get(member))) {
+    if (id && groupOf(id) !== group) imports.set(groupOf(id), new Set(imports.get(groupOf(id))).add(embeddedName(id)));
+  }
+  const head = [...imports].map(
+    ([from, list]) => `import type { ${[...list].sort().join(', ')} } from './${from}.js';\n`,
+  );
+  if (members.some((id) => kinds.has(id))) {
+    head.unshift("import { defineKind } from '../kube/kind.js';\n", "import type * as opgen from './opgen.js';\n");
+  }
+  const parts = head.length > 0 ? [head.join('')] : [];
+  for (const id of members) parts.push(...(await declare(id, kinds.has(id))));
+  return parts.join('\n');
+}
+
+const groups = [...new Set(ids.map(groupOf))].sort();
+const files = new Map([['index', groups.map((group) => `export * from './${group}.js';\n`).join('')]]);
+for (const group of groups) files.set(group, await groupModule(group));
+
+for (const [name, body] of files) {
+  const path = fileURLToPath(new URL(`../runtime/k8s/${name}.ts`, import.meta.url));
+  const text = `// Generated from the API of Kubernetes ${release} by npm run generate:k8s. Do not edit.\n${body}`;
+  if (!process.argv.includes('--check')) writeFileSync(path, text);
+  else if (!existsSync(path) || readFileSync(path, 'utf8') !== text) {
+    console.error(`runtime/k8s/${name}.ts is out of date`);
+    process.exitCode = 1;
+  }
+}
