@@ -1,2 +1,17 @@
+export type { Settings } from './common/settings.js';
+export type { Change } from './diff/diff.js';
+export type { Field, Path } from './diff/path-types.js';
+export type { ChangeContext, Children, Context, Handled, Owner } from './handlers/context.js';
+export { type OperatorConfig, resource } from './handlers/definition.js';
+export { PermanentError, TemporaryError } from './handlers/failure.js';
+export { ABSENT, allOf, anyOf, type Filter, not, PRESENT } from './handlers/filter.js';
+export type { Handler } from './handlers/handler.js';
+export { on } from './handlers/on.js';
+export { type Reconciler, references, related } from './handlers/reconcile.js';
+export { type Index, index } from './indexing/index-handler.js';
+export type { Api, Manifest, Patch } from './kube/api.js';
+export { ApiError } from './kube/api-error.js';
 export { defineKind, type Kind } from './kube/kind.js';
 export type { KubeObject, MetaInput, NamespacedMeta, ObjectMeta } from './kube/object.js';
+export { defineOperator, type Operator, type OperatorHandle } from './operator.js';
+export type { Logger } from './telemetry/log.js';

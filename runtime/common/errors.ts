@@ -8,3 +8,9 @@ export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && !error.message) return error.errors.map(messageOf).join('; ');
   return error instanceof Error ? error.message || error.name : String(error);
 }
+
+/** Refuses an option that is not in `known`: a misspelt one must not be ignored. */
+export function rejectUnknown(options: object, known: readonly string[], place: string): void {
+  const unknown = Object.keys(options).find((key) => !known.includes(key));
+  if (unknown !== undefined) throw new UserError(`${place} has no option "${unknown}". It takes: ${known.join(', ')}`);
+}

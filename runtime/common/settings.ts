@@ -1,0 +1,225 @@
+import { parseArgs } from 'node:util';
+import { messageOf, rejectUnknown, UserError } from './errors.js';
+import { parseDuration } from './time.js';
+
+export interface Settings {
+  readonly name: string;
+  readonly prefix: string;
+  readonly namespaces: readonly string[];
+  readonly homeNamespace: string;
+  readonly priority: number;
+  readonly standalone: boolean;
+  readonly concurrency: number;
+  readonly healthPort: number | undefined;
+  readonly webhookPort: number | undefined;
+  readonly webhookUrl: string | undefined;
+  readonly webhookCertDir: string | undefined;
+  readonly logLevel: 'debug' | 'info' | 'warn' | 'error' | 'silent';
+  readonly logFormat: 'json' | 'pretty';
+  readonly kubeconfig: string | undefined;
+  readonly context: string | undefined;
+  readonly leaseDuration: string;
+  readonly shutdownGrace: string;
+  readonly requestTimeout: string;
+  readonly watchTimeout: string;
+}
+
+export type SettingsInput = { readonly [Name in keyof Settings]?: Settings[Name] | undefined };
+type Environment = Readonly<Record<string, string | undefined>>;
+
+interface Setting {
+  readonly flag: string;
+  readonly help: string;
+  readonly type: 'string' | 'integer' | 'boolean' | 'list';
+  readonly expected: string;
+  accepts(value: unknown): boolean;
+}
+type Rule = Omit<Setting, 'flag' | 'help'>;
+
+const matching = (pattern: RegExp, expected: string): Rule => ({
+  type: 'string',
+  expected,
+  accepts: (value) => typeof value === 'string' && pattern.test(value),
+});
+const integer = (min: number, max: number): Rule => ({
+  type: 'integer',
+  expected: `a whole number from ${min} to ${max}`,
+  accepts: (value) => Number.isInteger(value) && Number(value) >= min && Number(value) <= max,
+});
+const duration = (least: string): Rule => ({
+  type: 'string',
+  expected: `a duration with a unit, such as '30s', from ${least} to 1d`,
+  accepts(value) {
+    try {
+      const ms = parseDuration(value, '');
+      return ms >= parseDuration(least, '') && ms <= parseDuration('1d', '');
+    } catch {
+      return false;
+    }
+  },
+});
+const oneOf = (...values: string[]): Rule =>
+  matching(new RegExp(`^(${values.join('|')})$`), `one of ${values.join(', ')}`);
+const label = (length: number): Rule =>
+  matching(
+    new RegExp(`^[a-z0-9]([-a-z0-9]{0,${length - 2}}[a-z0-9])?$`),
+    `up to ${length} lower-case letters, digits and inner hyphens`,
+  );
+const text = matching(/./, 'a text that is not empty');
+const domain = matching(
+  /^(?=.{1,90}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$/,
+  'a domain name of up to 90 characters',
+);
+const onOff: Rule = { type: 'boolean', expected: 'true or false', accepts: (value) => typeof value === 'boolean' };
+const globs: Rule = {
+  type: 'list',
+  expected: 'a list of namespaces, or globs with *, ? and a leading !',
+  accepts: (value) =>
+    Array.isArray(value) && value.every((item) => typeof item === 'string' && /^!?[-a-z0-9*?]+$/.test(item)),
+};
+const port = integer(0, 65535);
+
+/** Every setting, with its flag. Its variable is the flag in capitals after `OPGEN_`. */
+export const settingTable: Readonly<Record<keyof Settings, Setting>> = {
+  name: { flag: 'name', help: "the operator's name, which its state, finalizer and Lease carry", ...label(52) },
+  prefix: { flag: 'prefix', help: 'the domain of its finalizer and annotations', ...domain },
+  namespaces: { flag: 'namespace', help: 'a namespace or glob to serve; repeatable; all by default', ...globs },
+  homeNamespace: { flag: 'home-namespace', help: 'holds its Lease, certificate and external state', ...label(63) },
+  priority: { flag: 'priority', help: 'the replica with the highest is the active one', ...integer(-1e9, 1e9) },
+  standalone: { flag: 'standalone', help: 'handle objects without taking the Lease', ...onOff },
+  concurrency: { flag: 'concurrency', help: 'how many objects of a kind are handled at once', ...integer(1, 10_000) },
+  healthPort: { flag: 'health-port', help: 'serves /healthz, /livez, /readyz and /metrics', ...port },
+  webhookPort: { flag: 'webhook-port', help: 'serves the webhooks', ...port },
+  webhookUrl: {
+    flag: 'webhook-url',
+    help: 'where the API server reaches this process',
+    ...matching(/^https:\/\/[^\s?#@]+$/, 'an https URL'),
+  },
+  webhookCertDir: { flag: 'webhook-cert-dir', help: 'a folder with tls.crt and tls.key to serve', ...text },
+  logLevel: { flag: 'log-level', help: 'the least level to log', ...oneOf('debug', 'info', 'warn', 'error', 'silent') },
+  logFormat: { flag: 'log-format', help: 'json in a pod, pretty elsewhere', ...oneOf('json', 'pretty') },
+  kubeconfig: { flag: 'kubeconfig', help: 'the kubeconfig file', ...text },
+  context: { flag: 'context', help: 'the kubeconfig context', ...text },
+  leaseDuration: { flag: 'lease-duration', help: 'how long a silent leader keeps its Lease', ...duration('1s') },
+  shutdownGrace: {
+    flag: 'shutdown-grace',
+    help: 'how long running handlers may finish before they are aborted',
+    ...duration('0s'),
+  },
+  requestTimeout: { flag: 'request-timeout', help: 'the deadline of an API request', ...duration('100ms') },
+  watchTimeout: {
+    flag: 'watch-timeout',
+    help: 'how often a watch is renewed, which is how a dead one is found',
+    ...duration('1s'),
+  },
+};
+
+const settingList = Object.entries(settingTable);
+const variableOf = ({ flag }: Setting): string => `OPGEN_${flag.toUpperCase().replaceAll('-', '_')}`;
+/** Read by the command line and `opgen/testing`, not by an operator. */
+const toolVariables = ['OPGEN_BASE'];
+
+export const inPod = (env: Environment = process.env): boolean => Boolean(env.KUBERNETES_SERVICE_HOST);
+
+/** Outside a pod, servers take no connection from another machine. */
+export const bindAddress = (): string | undefined => (inPod() ? undefined : '127.0.0.1');
+
+function checked(setting: Setting, value: unknown, place: string): unknown {
+  if (setting.accepts(value)) return value;
+  throw new UserError(`${place} must be ${setting.expected}, not ${JSON.stringify(value)}`);
+}
+
+function fromText(setting: Setting, value: string, place: string): unknown {
+  if (setting.type === 'list')
+    return checked(
+      setting,
+      value.split(',').map((item) => item.trim()),
+      place,
+    );
+  if (setting.type === 'integer' && /^-?\d+$/.test(value)) return checked(setting, Number(value), place);
+  if (setting.type === 'boolean' && /^(true|false|1|0)$/.test(value)) return value === 'true' || value === '1';
+  return checked(setting, value, place);
+}
+
+export function checkSettings(input: SettingsInput, place: string): SettingsInput {
+  rejectUnknown(input, Object.keys(settingTable), place);
+  const given = Object.entries(input).filter(([, value]) => value !== undefined);
+  for (const [name, value] of given) checked(settingTable[name as keyof Settings], value, `${name} in ${place}`);
+  return Object.fromEntries(given);
+}
+
+export function settingsFromFlags(args: readonly string[]): SettingsInput {
+  const options = Object.fromEntries(
+    settingList.map(([, { flag, type }]) => [
+      flag,
+      { type: type === 'boolean' ? type : 'string', multiple: type === 'list' } as const,
+    ]),
+  );
+  let values: Record<string, unknown>;
+  try {
+    ({ values } = parseArgs({ args: [...args], options }));
+  } catch (error) {
+    throw new UserError(`${messageOf(error)}. --help lists the flags`);
+  }
+  const given = settingList.filter(([, { flag }]) => values[flag] !== undefined);
+  return Object.fromEntries(
+    given.map(([name, setting]) => [name, fromText(setting, String(values[setting.flag]), `--${setting.flag}`)]),
+  );
+}
+
+function settingsFromVariables(env: Environment): SettingsInput {
+  const found: Record<string, unknown> = {};
+  for (const [variable, value] of Object.entries(env)) {
+    if (!variable.startsWith('OPGEN_') || !value || toolVariables.includes(variable)) continue;
+    // Kubernetes sets these in pods for any Service whose name starts with "opgen-".
+    if (/_SERVICE_(HOST|PORT)|_PORT_\d+_/.test(variable) || /^(tcp|udp|sctp):\/\//.test(value)) continue;
+    const [name, setting] = settingList.find(([, candidate]) => variableOf(candidate) === variable) ?? [];
+    if (!name || !setting) {
+      throw new UserError(
+        `${variable} is no setting. There are: ${settingList.map(([, known]) => variableOf(known)).join(', ')}`,
+      );
+    }
+    found[name] = fromText(setting, value, variable);
+  }
+  return found;
+}
+
+/** Flags beat variables, which beat code. The result is frozen. */
+export function resolveSettings(
+  code: SettingsInput & { name: string },
+  env: Environment = {},
+  flags: SettingsInput = {},
+): Settings {
+  const overrides = { ...settingsFromVariables(env), ...flags };
+  const name = overrides.name ?? code.name;
+  // One program started under two names must not share a finalizer between them.
+  const prefix = code.prefix && name === code.name ? code.prefix : `${name}.${code.prefix ?? 'opgen.dev'}`;
+  const defaults: Settings = {
+    name,
+    prefix,
+    namespaces: [],
+    homeNamespace: `${code.name}-system`,
+    priority: 0,
+    standalone: false,
+    concurrency: 16,
+    healthPort: inPod(env) ? 8080 : undefined,
+    webhookPort: undefined,
+    webhookUrl: undefined,
+    webhookCertDir: undefined,
+    logLevel: 'info',
+    logFormat: inPod(env) ? 'json' : 'pretty',
+    kubeconfig: undefined,
+    context: undefined,
+    leaseDuration: '15s',
+    shutdownGrace: '3s',
+    requestTimeout: '30s',
+    watchTimeout: '1m',
+  };
+  const settings = { ...defaults, ...code, prefix, ...overrides } as Settings;
+  return Object.freeze({ ...settings, namespaces: Object.freeze([...settings.namespaces]) });
+}
+
+type DurationSetting = 'leaseDuration' | 'shutdownGrace' | 'requestTimeout' | 'watchTimeout';
+
+export const millisecondsOf = (settings: Settings, name: DurationSetting): number =>
+  parseDuration(settings[name], name);

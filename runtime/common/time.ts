@@ -1,0 +1,53 @@
+import { UserError } from './errors.js';
+
+const units: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const part = /(\d+(?:\.\d+)?)(ms|s|m|h|d)/g;
+
+/** Milliseconds in a duration such as `'1h30m'`. `place` names the option for the error. */
+export function parseDuration(text: unknown, place: string): number {
+  if (typeof text !== 'string' || text === '' || text.replace(part, '') !== '') {
+    throw new UserError(
+      `${place} must be a duration with a unit, such as '30s' or '1h30m', not ${JSON.stringify(text)}`,
+    );
+  }
+  return [...text.matchAll(part)].reduce((sum, [, count, unit = '']) => sum + Number(count) * (units[unit] ?? 0), 0);
+}
+
+export const formatDuration = (ms: number): string =>
+  ms < 1000 ? `${Math.round(ms)}ms` : `${Math.round(ms / 100) / 10}s`;
+
+export interface BackoffRange {
+  readonly min: number;
+  readonly max: number;
+}
+
+/** The wait after the nth failure: doubling from `min` to `max`, less up to a quarter so that retries spread out. */
+export const backoff = (failures: number, { min, max }: BackoffRange, random = Math.random()): number =>
+  Math.min(min * 2 ** Math.min(failures - 1, 40), max) * (1 - random / 4);
+
+/** Node fires a longer timer at once. */
+export const LONGEST_TIMER = 2 ** 31 - 1;
+
+/** Waits, and returns early rather than throwing when the signal is aborted. */
+export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  for (let left = ms; left > 0 && !signal?.aborted; left -= LONGEST_TIMER) {
+    await new Promise<void>((resolve) => {
+      const wake = (): void => {
+        clearTimeout(timer);
+        signal?.removeEventListener('abort', wake);
+        resolve();
+      };
+      const timer = setTimeout(wake, Math.min(left, LONGEST_TIMER));
+      signal?.addEventListener('abort', wake);
+    });
+  }
+}
+
+/** Whether the promise settles in time. It leaves no timer behind. */
+export async function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
+  const timer = new AbortController();
+  const settled = Promise.allSettled([promise]).then(() => true);
+  const inTime = await Promise.race([settled, sleep(ms, timer.signal).then(() => false)]);
+  timer.abort();
+  return inTime;
+}

@@ -1,0 +1,73 @@
+import { UserError } from '../common/errors.js';
+import type { Path } from '../diff/path-types.js';
+import type { Kind } from '../kube/kind.js';
+import type { KubeObject } from '../kube/object.js';
+import type { ChangeContext, ChangeView, FieldView, Interrupted, UpdateView } from './context.js';
+import { type FailureOptions, failureOptionNames } from './failure.js';
+import type { ObjectFilter, TransitionFilter } from './filter.js';
+import { type ChangeHandler, type Handler, type IdOption, objectHandler } from './handler.js';
+
+type Options<T, P, View> = IdOption & FailureOptions & ObjectFilter<T, P, View>;
+type StateView<T extends KubeObject, P> = ChangeView<T> & FieldView<T, P>;
+type FieldChangeView<T extends KubeObject, P> = StateView<T, P> & Interrupted<T>;
+
+interface DeleteOptions {
+  /** False to hold no finalizer: the handler then runs after the object is gone. */
+  readonly finalizer?: boolean;
+  /** Run also when the object stops matching the filters, or leaves the operator's scope. */
+  readonly unmatched?: boolean;
+}
+
+export interface OnChange<Extra = unknown> {
+  <T extends KubeObject, Input>(kind: Kind<T, Input>, fn: (context: ChangeContext<T, Input>) => unknown): Handler;
+  <T extends KubeObject, Input, const P extends Path | undefined = undefined>(
+    kind: Kind<T, Input>,
+    options: Options<NoInfer<T>, P, StateView<T, P>> & Extra,
+    fn: (context: NoInfer<ChangeContext<T, Input> & FieldView<T, P>>) => unknown,
+  ): Handler;
+}
+
+export type OnDelete = OnChange<DeleteOptions>;
+
+export interface OnUpdate {
+  <T extends KubeObject, Input>(
+    kind: Kind<T, Input>,
+    fn: (context: ChangeContext<T, Input> & UpdateView<T, undefined>) => unknown,
+  ): Handler;
+  <T extends KubeObject, Input, const P extends Path | undefined = undefined>(
+    kind: Kind<T, Input>,
+    options: Options<NoInfer<T>, P, UpdateView<T, P>> & TransitionFilter<NoInfer<T>, P>,
+    fn: (context: NoInfer<ChangeContext<T, Input> & UpdateView<T, P>>) => unknown,
+  ): Handler;
+}
+
+export type OnField = <T extends KubeObject, Input, const P extends Path>(
+  kind: Kind<T, Input>,
+  options: Options<NoInfer<T>, P, FieldChangeView<T, P>> & TransitionFilter<NoInfer<T>, P>,
+  fn: (context: NoInfer<ChangeContext<T, Input> & FieldChangeView<T, P>>) => unknown,
+) => Handler;
+
+const ownOptions = {
+  create: [],
+  resume: [],
+  update: ['from', 'to'],
+  field: ['from', 'to'],
+  delete: ['finalizer', 'unmatched'],
+};
+
+export const changeHandler =
+  (type: ChangeHandler['type']) =>
+  (...args: unknown[]): ChangeHandler => {
+    const { handler, options, place } = objectHandler<typeof type, IdOption & DeleteOptions>(type, args, [
+      ...failureOptionNames,
+      ...ownOptions[type],
+    ]);
+    const [root, key] = handler.filter.field ?? [];
+    if (type === 'field' && root === undefined) throw new UserError(`${place} needs a field`);
+    if (root === 'metadata' && (key === undefined || key === 'resourceVersion')) {
+      throw new UserError(`${place}: that field changes with every write, the operator's own too; use on.event`);
+    }
+    return type === 'delete'
+      ? { ...handler, finalizer: options.finalizer ?? true, unmatched: options.unmatched ?? false }
+      : handler;
+  };

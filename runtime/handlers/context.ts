@@ -1,0 +1,136 @@
+import type { Settings } from '../common/settings.js';
+import type { Change } from '../diff/diff.js';
+import type { FieldValue } from '../diff/path-types.js';
+import type { Api, Manifest, Patch } from '../kube/api.js';
+import type { Kind } from '../kube/kind.js';
+import type { KubeObject, ObjectRef } from '../kube/object.js';
+import type { EventInput } from '../telemetry/events.js';
+import type { Logger } from '../telemetry/log.js';
+
+export type Cause = 'reconcile' | 'create' | 'update' | 'delete' | 'resume' | 'event' | 'timer' | 'daemon';
+
+export interface ConditionInput {
+  readonly type: string;
+  readonly status: boolean | 'True' | 'False' | 'Unknown';
+  /** One word in CamelCase. */
+  readonly reason: string;
+  readonly message?: string;
+}
+
+/** As much of an object as it takes to own another; small enough to keep in an index. */
+export interface Owner {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly metadata: { readonly name: string; readonly uid: string; readonly namespace?: string | undefined };
+}
+
+export interface ChildOptions {
+  /** The handler's object by default. */
+  readonly owner?: Owner;
+  /** Exempts the child from `prune`. */
+  readonly keep?: boolean;
+}
+
+type Unnamed<Input> = { [Key in keyof Manifest<Input> as Exclude<Key, 'metadata'>]: Manifest<Input>[Key] } & Partial<
+  Pick<Input, Extract<keyof Input, 'metadata'>>
+>;
+
+/** Objects that belong to another, and go when it goes. Their namespace is the owner's unless they name one. */
+export interface Children {
+  /** Server-side apply with an owner. It writes nothing if nothing differs, and refuses what another owns. */
+  apply<T extends KubeObject, Input>(
+    kind: Kind<T, Input>,
+    input: NoInfer<Manifest<Input>>,
+    options?: ChildOptions,
+  ): Promise<T>;
+  /** Makes the child once and never overwrites it, as a generated password needs. */
+  ensure<T extends KubeObject, Input>(
+    kind: Kind<T, Input>,
+    name: string | ObjectRef,
+    make: () => NoInfer<Unnamed<Input> | Promise<Unnamed<Input>>>,
+    options?: ChildOptions,
+  ): Promise<T>;
+}
+
+export interface EachOptions<Item> {
+  /** Names an item the same way in every attempt. */
+  readonly key: (item: Item) => string | number;
+  /** 8 by default. */
+  readonly concurrency?: number;
+}
+
+export interface ProcessContext {
+  readonly log: Logger;
+  readonly api: Api;
+  readonly signal: AbortSignal;
+  readonly settings: Settings;
+}
+
+/** What every handler of an object gets. */
+export interface Context<T extends KubeObject = KubeObject, Input = T> {
+  /** The handler's own copy of the whole object. */
+  readonly object: T;
+  readonly cause: Cause;
+  readonly log: Logger;
+  readonly api: Api;
+  /** Aborted on a timeout, on shutdown and when the Lease is lost. From then on `api` refuses writes. */
+  readonly signal: AbortSignal;
+  /** 1 on the first attempt. */
+  readonly attempt: number;
+  /** Shared by the handlers of this object, in this process's memory alone. */
+  readonly memo: Record<string, unknown>;
+  readonly children: Children;
+  /** A merge patch for the object, written when the handler ends, even by a throw. */
+  patch(partial: Patch<Input>): void;
+  /** Sets one of `status.conditions`. Its time changes only when its status does. */
+  setCondition(condition: ConditionInput): void;
+  recordEvent(event: EventInput): void;
+  /** Runs `fn` for every item, in parallel. One failure stops no other. In a change handler each item is a step. */
+  each<Item, Result>(
+    id: string,
+    items: Iterable<Item>,
+    options: EachOptions<Item>,
+    fn: (item: Item) => Result,
+  ): Promise<Awaited<Result>[]>;
+}
+
+/** An object's last handled form: no resourceVersion, and of status only what a handler's `field` names. */
+export type Handled<T extends KubeObject> = {
+  [Key in keyof T]: Key extends 'metadata' ? Omit<T[Key], 'resourceVersion' | 'generation'> : T[Key];
+};
+
+export interface ChangeView<T extends KubeObject> {
+  readonly object: T;
+  readonly cause: Cause;
+  readonly old: Handled<T> | undefined;
+  /** From `old` to `object`. */
+  readonly diff: readonly Change[];
+}
+
+/** `field` exists only under a `field` filter. */
+export type FieldView<T, P> = [P] extends [undefined]
+  ? unknown
+  : { readonly field: { readonly from: FieldValue<T, P> | undefined; readonly to: FieldValue<T, P> | undefined } };
+
+export interface Interrupted<T extends KubeObject> {
+  /** The object that an earlier attempt failed on, if the object has changed since. */
+  readonly interrupted: Handled<T> | undefined;
+}
+
+export type UpdateView<T extends KubeObject, P> = ChangeView<T> &
+  Interrupted<T> &
+  FieldView<T, P> & { readonly old: Handled<T> };
+
+/** What create, update, field, delete and resume handlers get. */
+export interface ChangeContext<T extends KubeObject = KubeObject, Input = T> extends Context<T, Input>, ChangeView<T> {
+  /** Runs `fn` once: its JSON result is stored, and given again to a later attempt. */
+  step<Result>(id: string, fn: () => Result): Promise<Awaited<Result>>;
+}
+
+export interface EventView<T> {
+  readonly object: T;
+  readonly cause: Cause;
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED';
+  /** The object was there when the operator started. */
+  readonly initial: boolean;
+}

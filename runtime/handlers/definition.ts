@@ -1,0 +1,218 @@
+import { rejectUnknown, UserError } from '../common/errors.js';
+import { checkSettings, type SettingsInput, settingTable } from '../common/settings.js';
+import { kindKey, resourceName, type SomeKind } from '../kube/kind.js';
+import type { Selectors } from '../kube/resource.js';
+import type { MetricsSource } from '../telemetry/metrics.js';
+import {
+  type BaseHandler,
+  type ChangeHandler,
+  checkKind,
+  type DaemonHandler,
+  isHandler,
+  type ObjectHandler,
+  type ReconcileHandler,
+  type TimerHandler,
+} from './handler.js';
+
+const stores = ['status', 'external', 'annotations', 'memory'] as const;
+
+export type Store = (typeof stores)[number];
+
+export interface ResourceOptions extends Selectors {
+  /** Where the state of change handlers lives. */
+  readonly store?: Store;
+}
+
+export interface ResourceConfig extends ResourceOptions {
+  readonly kind: SomeKind;
+}
+
+/** Sets the scope and the store of one kind. The API server applies the selectors. */
+export function resource(kind: SomeKind, options: ResourceOptions = {}): ResourceConfig {
+  const place = `resource(${checkKind(kind, 'resource').kind ?? kind.plural})`;
+  rejectUnknown(options, ['labelSelector', 'fieldSelector', 'store'], place);
+  if (options.store !== undefined && !stores.includes(options.store)) {
+    throw new UserError(`store in ${place} must be one of ${stores.join(', ')}, not ${JSON.stringify(options.store)}`);
+  }
+  return Object.freeze({ ...options, kind });
+}
+
+export type Verb =
+  | 'get'
+  | 'list'
+  | 'watch'
+  | 'create'
+  | 'update'
+  | 'patch'
+  | 'delete'
+  | 'deletecollection'
+  | 'bind'
+  | 'escalate'
+  | 'use';
+
+/** An RBAC rule that cannot be read from the code. */
+export interface Permission {
+  readonly kind: SomeKind;
+  readonly verbs: readonly Verb[];
+  readonly subresource?: string;
+  /** Only the objects with these names. */
+  readonly names?: readonly string[];
+  /** Only in these namespaces. By default, wherever the operator serves. */
+  readonly namespaces?: readonly string[];
+}
+
+export interface Adoption {
+  /** Take over the objects of a Kopf operator. A string is its annotation prefix, if that was changed. */
+  readonly kopf?: boolean | string;
+  /** Trust state that was written for another uid, as after a restore from a backup. */
+  readonly copies?: boolean;
+}
+
+export interface OperatorConfig extends SettingsInput {
+  readonly name: string;
+  /** Modules or objects whose values are handlers, or handlers that have an `id`. */
+  readonly handlers: readonly object[];
+  readonly resources?: readonly ResourceConfig[];
+  readonly permissions?: readonly Permission[];
+  readonly adopt?: Adoption;
+  /** Added to `/metrics`. */
+  readonly metrics?: readonly MetricsSource[];
+}
+
+/** One watched kind, with all that the operator does with it. */
+export interface WatchedKind extends ResourceConfig {
+  readonly store: Store;
+  /** Change and reconcile handlers, in the order written. */
+  readonly queued: readonly (ChangeHandler | ReconcileHandler)[];
+  readonly changes: readonly ChangeHandler[];
+  readonly background: readonly (TimerHandler | DaemonHandler)[];
+  readonly events: readonly ObjectHandler[];
+  /** It has handlers that the gate holds back, or a `resource()` entry, which keeps its finalizers looked after. */
+  readonly isHandled: boolean;
+}
+
+/** A checked operator, with every handler named. */
+export interface Definition {
+  readonly settings: SettingsInput & { readonly name: string };
+  /** In the order written. */
+  readonly handlers: readonly BaseHandler[];
+  readonly kinds: readonly WatchedKind[];
+  readonly permissions: readonly Permission[];
+  readonly adopt: Adoption;
+  readonly metrics: readonly MetricsSource[];
+}
+
+const changeTypes = ['create', 'update', 'field', 'delete', 'resume'];
+const watchingTypes = [...changeTypes, 'reconcile', 'timer', 'daemon', 'event', 'index'];
+
+export const handlersOf = <H extends BaseHandler>(handlers: readonly BaseHandler[], ...types: string[]): H[] =>
+  handlers.filter((handler): handler is H => types.includes(handler.type));
+
+/** Whether the operator keeps, or may have to keep, Secrets with state in its home namespace. */
+export const usesExternalState = ({ kinds }: Definition): boolean =>
+  kinds.some(({ changes, store }) => changes.length > 0 && store !== 'memory');
+
+export function define(config: OperatorConfig): Definition {
+  rejectUnknown(
+    config,
+    ['handlers', 'resources', 'permissions', 'adopt', 'metrics', ...Object.keys(settingTable)],
+    'defineOperator',
+  );
+  const { handlers: sources, resources = [], permissions = [], adopt = {}, metrics = [], ...settings } = config;
+  if (!config.name) throw new UserError('defineOperator needs a name');
+  if (!Array.isArray(sources)) throw new UserError('defineOperator needs handlers: a list of modules');
+  rejectUnknown(adopt, ['kopf', 'copies'], 'adopt in defineOperator');
+  for (const permission of permissions) {
+    rejectUnknown(permission, ['kind', 'verbs', 'subresource', 'names', 'namespaces'], 'permissions in defineOperator');
+    checkKind(permission.kind, 'permissions in defineOperator');
+  }
+  const handlers = collect(sources);
+  const checked = { ...checkSettings(settings, 'defineOperator'), name: config.name };
+  // A later change would have no effect, so it throws.
+  for (const part of [config, sources, resources, adopt, config.namespaces]) Object.freeze(part);
+  return { settings: checked, handlers, kinds: watchedKinds(handlers, resources), permissions, adopt, metrics };
+}
+
+function collect(sources: readonly object[]): BaseHandler[] {
+  const named = new Map<BaseHandler, BaseHandler>();
+  const visit = (value: unknown, name: string): void => {
+    if (Array.isArray(value)) for (const item of value) visit(item, '');
+    if (!isHandler(value) || named.has(value)) return;
+    const id = value.id || name;
+    if (!id) throw new UserError(`A handler (on.${value.type}) has no name: export it from a module, or give it an id`);
+    if (!/^[\w$][\w$./-]{0,99}$/.test(id) || id === '__proto__') {
+      throw new UserError(`The handler id ${JSON.stringify(id)} must be up to 100 letters, digits and _ $ . / -`);
+    }
+    named.set(value, { ...value, id });
+  };
+  for (const [position, source] of sources.entries()) {
+    if (typeof source !== 'object' || !source)
+      throw new UserError(`handlers[${position}] in defineOperator is neither a module nor a handler`);
+    if (isHandler(source) || Array.isArray(source)) visit(source, '');
+    else for (const [name, value] of Object.entries(source)) visit(value, name);
+  }
+
+  const handlers = [...named.values()].sort((a, b) => a.order - b.order);
+  const taken = new Set<string>();
+  for (const handler of handlers) {
+    const scope = 'kind' in handler ? resourceName(handler.kind as SomeKind) : `on.${handler.type}`;
+    if (taken.has(`${scope} ${handler.id}`))
+      throw new UserError(`Two handlers for ${scope} have the id "${handler.id}". Rename one, or give it an id`);
+    taken.add(`${scope} ${handler.id}`);
+  }
+  return handlers;
+}
+
+function watchedKinds(all: readonly BaseHandler[], resources: readonly ResourceConfig[]): WatchedKind[] {
+  const handlers = handlersOf<ObjectHandler>(all, ...watchingTypes);
+  const others = handlersOf<ReconcileHandler>(all, 'reconcile').flatMap(({ owns, watches }) => [
+    ...owns,
+    ...watches.map(({ kind }) => kind),
+  ]);
+  const named = [
+    ...others,
+    ...[...resources, ...handlers].map(({ kind }) => checkKind(kind, 'resources in defineOperator')),
+  ];
+  const used = new Set([...others, ...handlers.map(({ kind }) => kind)].map(kindKey));
+
+  const kinds = [...new Map(named.map((kind) => [kindKey(kind), kind]))].map(([key, kind]): WatchedKind => {
+    const [config, repeated] = resources.filter((entry) => resourceName(entry.kind) === resourceName(kind));
+    if (repeated) throw new UserError(`resources in defineOperator has ${resourceName(kind)} twice`);
+    const its = handlers.filter((handler) => kindKey(handler.kind) === key);
+    const queued = handlersOf<ChangeHandler | ReconcileHandler>(its, ...changeTypes, 'reconcile');
+    const background = handlersOf<TimerHandler | DaemonHandler>(its, 'timer', 'daemon');
+    if (config?.store === 'status' && kind.statusSubresource === false) {
+      throw new UserError(`${resourceName(kind)} has no status subresource, so its store cannot be 'status'`);
+    }
+    return {
+      ...config,
+      kind,
+      store: config?.store ?? (kind.own && kind.statusSubresource ? 'status' : 'external'),
+      queued,
+      changes: handlersOf(its, ...changeTypes),
+      background,
+      events: handlersOf(its, 'event'),
+      isHandled: queued.length + background.length > 0 || !used.has(key),
+    };
+  });
+
+  const handled = kinds.filter(({ isHandled }) => isHandled).map(({ kind }) => resourceName(kind));
+  const twice = handled.find((name, position) => handled.indexOf(name) !== position);
+  if (twice)
+    throw new UserError(
+      `${twice} is handled at two versions. They are the same objects: use one version for all its handlers`,
+    );
+  return kinds;
+}
+
+const DEFINITION = Symbol.for('opgen.definition');
+
+export const withDefinition = <T extends object>(operator: T, definition: Definition): T =>
+  Object.freeze({ ...operator, [DEFINITION]: definition });
+
+export function definitionOf(operator: unknown): Definition {
+  const definition = (operator as { [DEFINITION]?: Definition } | undefined)?.[DEFINITION];
+  if (!definition)
+    throw new UserError('Expected what defineOperator() returns. Is that the default export of src/operator.ts?');
+  return definition;
+}

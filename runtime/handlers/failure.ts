@@ -1,0 +1,67 @@
+import { rejectUnknown, UserError } from '../common/errors.js';
+import { type BackoffRange, backoff, parseDuration } from '../common/time.js';
+
+/** Asks for another attempt, after `delay` if that is given and after the usual backoff otherwise. */
+export class TemporaryError extends Error {
+  override readonly name: string = 'TemporaryError';
+  /** In milliseconds. */
+  readonly delay: number | undefined;
+
+  constructor(message: string, options: { delay?: string; cause?: unknown } = {}) {
+    super(message, options);
+    this.delay =
+      options.delay === undefined ? undefined : parseDuration(options.delay, 'The delay of a TemporaryError');
+  }
+}
+
+/** Stops the attempts until the object changes, or until `opgen retry`. */
+export class PermanentError extends Error {
+  override readonly name: string = 'PermanentError';
+}
+
+export interface FailureOptions {
+  /** Attempts in all before it gives up, as on a PermanentError. Unlimited by default. */
+  readonly attempts?: number;
+  /** The first wait, `'1s'` by default, which doubles up to `'5m'`; or both ends. */
+  readonly backoff?: string | { readonly min?: string; readonly max?: string };
+  /** Aborts `signal` when one attempt takes longer. */
+  readonly timeout?: string;
+}
+
+export interface FailurePolicy {
+  readonly attempts: number;
+  readonly backoff: BackoffRange;
+  readonly timeout: number | undefined;
+}
+
+export const failureOptionNames = ['attempts', 'backoff', 'timeout'];
+
+export function failurePolicy(
+  { attempts = Infinity, backoff = {}, timeout }: FailureOptions,
+  place: string,
+): FailurePolicy {
+  if (attempts !== Infinity && !(Number.isInteger(attempts) && attempts > 0)) {
+    throw new UserError(`attempts in ${place} must be a whole number above 0, not ${JSON.stringify(attempts)}`);
+  }
+  const range = typeof backoff === 'object' ? backoff : { min: backoff };
+  rejectUnknown(range, ['min', 'max'], `backoff in ${place}`);
+  const [min = 0, max = 0] = [range.min ?? '1s', range.max ?? '5m'].map((text) =>
+    parseDuration(text, `backoff in ${place}`),
+  );
+  return {
+    attempts,
+    backoff: { min: range.max ? Math.min(min, max) : min, max: range.max ? max : Math.max(min, max) },
+    timeout: timeout === undefined ? undefined : parseDuration(timeout, `timeout in ${place}`),
+  };
+}
+
+/** The wait before the attempt after this one; undefined if there is to be none. */
+export function retryDelay(
+  policy: FailurePolicy,
+  error: unknown,
+  attempt: number,
+  random?: number,
+): number | undefined {
+  if (error instanceof PermanentError || attempt >= policy.attempts) return undefined;
+  return (error instanceof TemporaryError ? error.delay : undefined) ?? backoff(attempt, policy.backoff, random);
+}

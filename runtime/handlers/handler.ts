@@ -1,0 +1,125 @@
+import { rejectUnknown, UserError } from '../common/errors.js';
+import type { SomeKind } from '../kube/kind.js';
+import type { KubeObject, ObjectRef } from '../kube/object.js';
+import { type FailurePolicy, failurePolicy } from './failure.js';
+import { type CompiledFilter, compileFilter, filterOptionNames } from './filter.js';
+
+/** A plain value that `defineOperator` collects. It is not registered anywhere by being made. */
+export interface Handler {
+  readonly 'opgen:handler': true;
+}
+
+export interface IdOption {
+  /** Names the handler in state, logs and metrics. By default it is the name of its export. */
+  readonly id?: string;
+}
+
+/** What the runtime knows of any handler. `id` is empty until `defineOperator` fills it in. */
+export interface BaseHandler<Type extends string = string> extends Handler {
+  readonly type: Type;
+  readonly id: string;
+  /** A module lists its exports alphabetically, so the order as written is kept here. */
+  readonly order: number;
+  readonly policy: FailurePolicy;
+  fn(context: never): unknown;
+}
+
+export interface ObjectHandler<Type extends string = string> extends BaseHandler<Type> {
+  readonly kind: SomeKind;
+  readonly filter: CompiledFilter;
+}
+
+export interface ChangeHandler extends ObjectHandler<'create' | 'update' | 'field' | 'delete' | 'resume'> {
+  /** For delete handlers. */
+  readonly finalizer?: boolean;
+  readonly unmatched?: boolean;
+}
+
+/** Another kind whose changes concern the reconciled one. */
+export type WatchRule =
+  | {
+      readonly kind: SomeKind;
+      references(object: KubeObject): string | ObjectRef | undefined | readonly (string | ObjectRef | undefined)[];
+    }
+  | { readonly kind: SomeKind; related(other: KubeObject, object: KubeObject): boolean };
+
+export interface ReconcileHandler extends ObjectHandler<'reconcile'> {
+  readonly owns: readonly SomeKind[];
+  readonly watches: readonly WatchRule[];
+  readonly prune: boolean;
+  /** One for each running operator that has this handler. */
+  readonly triggers: Set<(ref: ObjectRef) => void>;
+}
+
+export interface TimerHandler extends ObjectHandler<'timer'> {
+  readonly every: number | undefined;
+  readonly idle: number | undefined;
+  readonly initialDelay: number;
+  readonly sharp: boolean;
+  readonly lastRun: ((object: KubeObject) => string | Date | undefined) | undefined;
+}
+
+export interface DaemonHandler extends ObjectHandler<'daemon'> {
+  readonly initialDelay: number;
+}
+
+export interface IndexHandler extends ObjectHandler<'index'> {
+  /** By running operator. An entry is undefined until the index is complete. */
+  readonly tables: Map<object, IndexTable | undefined>;
+}
+
+export interface IndexTable {
+  get(key: unknown): unknown[];
+  keys(): unknown[];
+}
+
+export const isHandler = (value: unknown): value is BaseHandler =>
+  (value as Partial<Handler> | undefined)?.['opgen:handler'] === true;
+
+let made = 0;
+
+/** Splits `(options?, fn)`. */
+export function argumentsOf<Options>(args: readonly unknown[], place: string): [Options, BaseHandler['fn']] {
+  const [options, fn] = args.length === 1 ? [{}, args[0]] : args;
+  if (typeof fn !== 'function' || typeof options !== 'object' || !options)
+    throw new UserError(`${place} takes options, if any, and then a function`);
+  return [options as Options, fn as BaseHandler['fn']];
+}
+
+/** `known` are the options of this type of handler, beside `id`. */
+export function baseHandler<Type extends string>(
+  type: Type,
+  options: IdOption,
+  fn: BaseHandler['fn'],
+  known: readonly string[],
+  place: string,
+): BaseHandler<Type> {
+  rejectUnknown(options, ['id', ...known], place);
+  return {
+    'opgen:handler': true,
+    type,
+    id: options.id ?? '',
+    order: made++,
+    policy: failurePolicy(options as object, place),
+    fn,
+  };
+}
+
+export function checkKind(kind: SomeKind, place: string): SomeKind {
+  if (typeof kind?.plural === 'string' && typeof kind.apiVersion === 'string') return kind;
+  throw new UserError(`${place} takes a kind, such as ConfigMap from opgen/k8s, not ${String(kind)}`);
+}
+
+/** Reads `(kind, options?, fn)`, and gives the options back for those in `known`. */
+export function objectHandler<Type extends string, Options extends IdOption = IdOption>(
+  type: Type,
+  [kind, ...rest]: readonly unknown[],
+  known: readonly string[],
+): { handler: ObjectHandler<Type>; options: Options; place: string } {
+  const call = type === 'index' ? 'index' : `on.${type}`;
+  const checked = checkKind(kind as SomeKind, call);
+  const place = `${call}(${checked.kind ?? checked.plural})`;
+  const [options, fn] = argumentsOf<Options>(rest, place);
+  const base = baseHandler(type, options, fn, [...filterOptionNames, ...known], place);
+  return { handler: { ...base, kind: checked, filter: compileFilter(options, place) }, options, place };
+}

@@ -1,0 +1,15 @@
+import type { Settings } from '../common/settings.js';
+import type { Logger } from '../telemetry/log.js';
+import type { WatchHost } from '../watch/reflector.js';
+import type { Definition } from './definition.js';
+
+/** What the parts of one running operator share. */
+export interface Host extends WatchHost {
+  readonly definition: Definition;
+  readonly settings: Settings;
+  readonly log: Logger;
+  /** Resolves when every index is complete. */
+  readonly indexed: Promise<void>;
+  /** Calls the user's code so that it reads this operator's indexes. */
+  within<T>(call: () => T): T;
+}

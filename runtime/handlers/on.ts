@@ -1,0 +1,78 @@
+import type { Path } from '../diff/path-types.js';
+import type { Kind } from '../kube/kind.js';
+import type { KubeObject } from '../kube/object.js';
+import { daemonHandler, type OnDaemon, type OnTimer, timerHandler } from './background.js';
+import { changeHandler, type OnChange, type OnDelete, type OnField, type OnUpdate } from './change.js';
+import type { Context, EventView, ProcessContext } from './context.js';
+import { type FailureOptions, failureOptionNames } from './failure.js';
+import type { ObjectFilter } from './filter.js';
+import { argumentsOf, baseHandler, type Handler, type IdOption, objectHandler } from './handler.js';
+import { type OnReconcile, reconcileHandler } from './reconcile.js';
+
+interface OnEvent {
+  <T extends KubeObject, Input>(
+    kind: Kind<T, Input>,
+    fn: (context: Context<T, Input> & EventView<T>) => unknown,
+  ): Handler;
+  <T extends KubeObject, Input, const P extends Path | undefined = undefined>(
+    kind: Kind<T, Input>,
+    options: IdOption & Pick<FailureOptions, 'timeout'> & ObjectFilter<NoInfer<T>, P, EventView<T>>,
+    fn: (context: NoInfer<Context<T, Input> & EventView<T>>) => unknown,
+  ): Handler;
+}
+
+interface OnProcess<Options> {
+  (fn: (context: ProcessContext) => unknown): Handler;
+  (options: IdOption & Options, fn: (context: ProcessContext) => unknown): Handler;
+}
+
+const processHandler =
+  (type: string, known: readonly string[]) =>
+  (...args: unknown[]): Handler => {
+    const [options, fn] = argumentsOf<IdOption & FailureOptions>(args, `on.${type}`);
+    const handler = baseHandler(type, options, fn, known, `on.${type}`);
+    // A process that cannot start or stop should say so, not try for ever.
+    return { ...handler, policy: { ...handler.policy, attempts: options.attempts ?? 1 } } as Handler;
+  };
+
+export interface On {
+  /** Level-triggered: at start, and whenever the object or something that it `owns` or `watches` changes. */
+  readonly reconcile: OnReconcile;
+  /** Once for a uid, when the operator first meets it. */
+  readonly create: OnChange;
+  /** For a change to an object met before. */
+  readonly update: OnUpdate;
+  /** Whenever the field takes another value, creation included. */
+  readonly field: OnField;
+  /** Holds a finalizer until it succeeds. */
+  readonly delete: OnDelete;
+  /** Once a process, for objects handled before. */
+  readonly resume: OnChange;
+  /** For every watch event, at once and on every replica. It stores nothing and is never retried. */
+  readonly event: OnEvent;
+  /** On a schedule, for each matching object while it lives. */
+  readonly timer: OnTimer;
+  /** One long task for each matching object while it lives. It must end when `signal` is aborted. */
+  readonly daemon: OnDaemon;
+  /** Before anything is watched. A failure stops the operator. */
+  readonly startup: OnProcess<FailureOptions>;
+  /** After all other handlers have stopped. */
+  readonly cleanup: OnProcess<FailureOptions>;
+  /** For each request to `/healthz`, which shows its result. A throw makes that unhealthy. */
+  readonly probe: OnProcess<unknown>;
+}
+
+export const on: On = {
+  reconcile: reconcileHandler,
+  create: changeHandler('create'),
+  update: changeHandler('update'),
+  field: changeHandler('field'),
+  delete: changeHandler('delete'),
+  resume: changeHandler('resume'),
+  event: (...args: unknown[]) => objectHandler('event', args, ['timeout']).handler,
+  timer: timerHandler,
+  daemon: daemonHandler,
+  startup: processHandler('startup', failureOptionNames),
+  cleanup: processHandler('cleanup', failureOptionNames),
+  probe: processHandler('probe', []),
+};

@@ -1,0 +1,88 @@
+import { UserError } from '../common/errors.js';
+import type { Path } from '../diff/path-types.js';
+import type { Kind, SomeKind } from '../kube/kind.js';
+import type { KubeObject, ObjectRef } from '../kube/object.js';
+import type { Cause, Context } from './context.js';
+import { type FailureOptions, failureOptionNames } from './failure.js';
+import type { ObjectFilter } from './filter.js';
+import {
+  checkKind,
+  type Handler,
+  type IdOption,
+  objectHandler,
+  type ReconcileHandler,
+  type WatchRule,
+} from './handler.js';
+
+/** Made by `references` or `related`, for reconcile handlers of `T`. */
+export interface Watch<T> {
+  readonly kind: SomeKind;
+  /** For the compiler only. */
+  readonly types?: (object: T) => void;
+}
+
+type Reference = string | ObjectRef | undefined;
+
+/** Reconciles an object when one that it names changes. A plain name is looked for in the object's namespace. */
+export function references<Other extends KubeObject, T>(
+  kind: Kind<Other>,
+  names: (object: T) => Reference | readonly Reference[],
+): Watch<T> {
+  return { kind: checkKind(kind, 'references'), references: names } as WatchRule;
+}
+
+/** Reconciles an object when another changes for which `test` holds, before or after the change. */
+export function related<Other extends KubeObject, T>(
+  kind: Kind<Other>,
+  test: (other: Other, object: T) => boolean,
+): Watch<T> {
+  return { kind: checkKind(kind, 'related'), related: test } as WatchRule;
+}
+
+interface ReconcileOptions<T> extends IdOption, FailureOptions {
+  /** Kinds of children. A change to one reconciles its owner. */
+  readonly owns?: readonly SomeKind[];
+  readonly watches?: readonly Watch<T>[];
+  /** Deletes the children, of the kinds in `owns`, that a successful run no longer applied. */
+  readonly prune?: boolean;
+}
+
+export interface Reconciler extends Handler {
+  /** Reconciles the object now, for a cause outside the cluster. It has no effect on a standby replica. */
+  trigger(ref: ObjectRef): void;
+}
+
+// biome-ignore lint/suspicious/noConfusingVoidType: most handlers return nothing
+type Result = void | { readonly requeueAfter?: string | undefined };
+type Reconcile<T extends KubeObject, Input> = (context: Context<T, Input>) => Result | Promise<Result>;
+
+export interface OnReconcile {
+  <T extends KubeObject, Input>(kind: Kind<T, Input>, fn: NoInfer<Reconcile<T, Input>>): Reconciler;
+  <T extends KubeObject, Input, const P extends Path | undefined = undefined>(
+    kind: Kind<T, Input>,
+    options: ReconcileOptions<T> & ObjectFilter<NoInfer<T>, P, { readonly object: T; readonly cause: Cause }>,
+    fn: NoInfer<Reconcile<T, Input>>,
+  ): Reconciler;
+}
+
+export function reconcileHandler(...args: unknown[]): ReconcileHandler & Reconciler {
+  const known = [...failureOptionNames, 'owns', 'watches', 'prune'];
+  const { handler, options, place } = objectHandler<'reconcile', ReconcileOptions<unknown>>('reconcile', args, known);
+  const { owns = [], watches = [], prune = false } = options;
+  if (prune && owns.length === 0) throw new UserError(`${place}: prune needs the kinds of the children in owns`);
+  if (!watches.every((watch) => 'references' in watch || 'related' in watch)) {
+    throw new UserError(`${place}: watches takes what references() and related() give`);
+  }
+  const triggers: ReconcileHandler['triggers'] = new Set();
+  return {
+    ...handler,
+    owns: owns.map((kind) => checkKind(kind, `owns in ${place}`)),
+    watches: watches as readonly WatchRule[],
+    prune,
+    triggers,
+    trigger(ref) {
+      if (triggers.size === 0) throw new UserError(`${place} cannot be triggered: no running operator has it`);
+      for (const trigger of triggers) trigger(ref);
+    },
+  };
+}

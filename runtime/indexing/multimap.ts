@@ -1,0 +1,33 @@
+/** For each source, some values under some keys. Setting a source again replaces all that it had. */
+export class Multimap<Value> {
+  readonly #byKey = new Map<string, Map<string, Value[]>>();
+  readonly #keysOf = new Map<string, string[]>();
+
+  set(source: string, entries: readonly (readonly [key: string, value: Value])[]): void {
+    for (const key of this.#keysOf.get(source) ?? []) {
+      const sources = this.#byKey.get(key);
+      if (sources?.delete(source) && sources.size === 0) this.#byKey.delete(key);
+    }
+    if (entries.length === 0) this.#keysOf.delete(source);
+    else
+      this.#keysOf.set(
+        source,
+        entries.map(([key]) => key),
+      );
+    for (const [key, value] of entries) {
+      const sources = this.#byKey.get(key) ?? new Map<string, Value[]>();
+      const values = sources.get(source) ?? [];
+      values.push(value);
+      this.#byKey.set(key, sources.set(source, values));
+    }
+  }
+
+  /** In the order of their sources' names, so that every replica gives the same answer. */
+  get(key: string): Value[] {
+    return [...(this.#byKey.get(key) ?? [])].sort(([a], [b]) => (a < b ? -1 : 1)).flatMap(([, values]) => values);
+  }
+
+  keys(): string[] {
+    return [...this.#byKey.keys()].sort();
+  }
+}

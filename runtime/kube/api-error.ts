@@ -1,0 +1,63 @@
+import { isObject } from '../diff/json.js';
+
+/** The API server's refusal of a request. */
+export class ApiError extends Error {
+  override readonly name: string = 'ApiError';
+
+  constructor(
+    message: string,
+    /** The HTTP status. */
+    readonly code: number,
+    /** Kubernetes' word for it, such as `AlreadyExists`. Empty if the answer was no Status. */
+    readonly reason: string = '',
+    /** The server's Retry-After, in milliseconds. */
+    readonly retryAfter?: number,
+  ) {
+    super(message);
+  }
+}
+
+export const hasCode = (error: unknown, ...codes: number[]): error is ApiError =>
+  error instanceof ApiError && codes.includes(error.code);
+
+/** The object is missing, as opposed to its whole kind, for which the server has no Status. */
+export const isMissing = (error: unknown): boolean => hasCode(error, 404) && error.reason === 'NotFound';
+
+/** The server will not take this content, however often it is sent. */
+export const isRefusal = (error: unknown): error is ApiError =>
+  hasCode(error, 400, 413, 422) ||
+  (hasCode(error, 403, 500) &&
+    /denied the request|too large|larger than max|not declared in schema/.test(error.message));
+
+/** Hides the values of a Secret, plain and encoded, in a text that may be logged or stored. */
+export function withoutSecrets(text: string, secret: unknown): string {
+  if (!isObject(secret)) return text;
+  const valuesOf = (map: unknown, from: BufferEncoding, to: BufferEncoding): string[] =>
+    Object.values(isObject(map) ? map : {}).flatMap((value) =>
+      typeof value === 'string' ? [value, Buffer.from(value, from).toString(to)] : [],
+    );
+  return [...valuesOf(secret.data, 'base64', 'utf8'), ...valuesOf(secret.stringData, 'utf8', 'base64')]
+    .flatMap((value) => [value.trim(), JSON.stringify(value).slice(1, -1)])
+    .filter((value) => value.length > 3) // shorter ones occur in any text
+    .sort((a, b) => b.length - a.length)
+    .reduce((rest, value) => rest.replaceAll(value, '[redacted]'), text);
+}
+
+function statusIn(body: string): { message?: unknown; reason?: unknown; details?: { retryAfterSeconds?: number } } {
+  try {
+    return JSON.parse(body) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+export function apiErrorOf(code: number, body: string, sent?: unknown, retryAfterHeader?: string): ApiError {
+  const status = statusIn(body);
+  const said = typeof status.message === 'string' ? status.message : `HTTP ${code} ${body.trim()}`.trim();
+  // Strict validation quotes the whole object before it comes to the point.
+  const message = withoutSecrets(said.replace(/^.*strict decoding error: /s, ''), sent).slice(0, 2000);
+  const seconds = Number(retryAfterHeader ?? status.details?.retryAfterSeconds);
+  const reason =
+    typeof status.reason === 'string' && !said.includes('could not find the requested resource') ? status.reason : '';
+  return new ApiError(message, code, reason, seconds >= 0 ? Math.min(seconds, 300) * 1000 : undefined);
+}

@@ -1,0 +1,129 @@
+import { UserError } from '../common/errors.js';
+import { isEmpty, isObject, type JsonObject } from '../diff/json.js';
+import type { Client } from './client.js';
+import { type Kind, kindKey, type SomeKind } from './kind.js';
+import type { KubeObject, MetaInput, ObjectRef } from './object.js';
+import { type RequestOptions, Resource } from './resource.js';
+
+/** A JSON merge patch: any part of `T`. Null removes a field, and a list is replaced whole. */
+export type Patch<T> = unknown extends T
+  ? unknown
+  : T extends readonly unknown[]
+    ? T
+    : T extends object
+      ? { [Key in keyof T]?: Patch<T[Key]> | null | undefined }
+      : T;
+
+/** An object to write. The kind supplies `apiVersion` and `kind`. */
+export type Manifest<Input> = { [Key in keyof Input as Exclude<Key, 'apiVersion' | 'kind'>]: Input[Key] } & Partial<
+  Pick<Input, Extract<keyof Input, 'apiVersion' | 'kind'>>
+>;
+
+export interface ListOptions {
+  /** All namespaces if left out. */
+  readonly namespace?: string | undefined;
+  readonly labels?: Readonly<Record<string, string>>;
+  readonly labelSelector?: string;
+  readonly fieldSelector?: string;
+}
+
+/** Typed requests to the API server. Reads are live. In a handler, a namespace left out is that of its object. */
+export interface Api {
+  /** Undefined if the object is missing. */
+  get<T extends KubeObject>(kind: Kind<T>, ref: ObjectRef): Promise<T | undefined>;
+  list<T extends KubeObject>(kind: Kind<T>, options?: ListOptions): Promise<T[]>;
+  create<T extends KubeObject, Input>(kind: Kind<T, Input>, input: NoInfer<Manifest<Input>>): Promise<T>;
+  /** Server-side apply. It takes over the fields that it names, unless `force` is false. */
+  apply<T extends KubeObject, Input>(
+    kind: Kind<T, Input>,
+    input: NoInfer<Manifest<Input>>,
+    options?: { force?: boolean },
+  ): Promise<T>;
+  /** A merge patch. Its `status` goes to the status subresource, where the kind has one. */
+  patch<T extends KubeObject, Input>(kind: Kind<T, Input>, ref: ObjectRef, patch: NoInfer<Patch<Input>>): Promise<T>;
+  /** False if the object was missing. With a `uid`, as in an object's metadata, only that very object is deleted. */
+  delete<T extends KubeObject>(kind: Kind<T>, ref: ObjectRef & { uid?: string }): Promise<boolean>;
+}
+
+/** Lets the operator follow a write that one of its handlers makes. */
+export type WriteObserver = (
+  kind: SomeKind,
+  ref: Partial<ObjectRef>,
+  write: Promise<KubeObject>,
+) => Promise<KubeObject>;
+
+export interface ApiScope {
+  readonly fieldManager: string;
+  readonly namespace?: string | undefined;
+  /** Applies to writes alone. */
+  readonly writes?: Pick<RequestOptions, 'guard' | 'signal'>;
+  readonly observe?: WriteObserver;
+}
+
+const resources = new WeakMap<Client, Map<string, Resource>>();
+
+/** One for each kind, so that an untyped kind is discovered once. */
+export function resourceOf<T extends KubeObject>(client: Client, kind: Kind<T> | SomeKind): Resource<T> {
+  if (typeof kind?.plural !== 'string') throw new UserError('Expected a kind, such as ConfigMap from opgen/k8s');
+  const known = resources.get(client) ?? new Map<string, Resource>();
+  const resource = known.get(kindKey(kind)) ?? new Resource(client, kind);
+  resources.set(client, known.set(kindKey(kind), resource));
+  return resource as Resource<T>;
+}
+
+const metadataOf = (input: unknown): MetaInput => (isObject(input) && isObject(input.metadata) ? input.metadata : {});
+
+export function createApi(client: Client, { fieldManager, namespace, writes, observe }: ApiScope): Api {
+  const located = (ref: Partial<ObjectRef>): ObjectRef => ({
+    name: ref.name ?? '',
+    namespace: ref.namespace ?? namespace,
+  });
+  // Strict, so that a field the schema lacks is an error and not a silent loss.
+  const options = (query?: object): RequestOptions => ({
+    ...writes,
+    query: { fieldManager, fieldValidation: 'Strict', ...query },
+  });
+  const observed = <T extends KubeObject>(kind: SomeKind, ref: ObjectRef, write: Promise<T>): Promise<T> =>
+    observe ? (observe(kind, ref, write) as Promise<T>) : write;
+
+  return {
+    get: async (kind, ref) => resourceOf(client, kind).get(located(ref)),
+
+    async list(kind, { namespace, labels = {}, labelSelector, fieldSelector } = {}) {
+      const terms = Object.entries(labels).map(([key, value]) => {
+        if (!/^[\w./-]+=[\w.-]*$/.test(`${key}=${value}`))
+          throw new UserError(`${JSON.stringify(`${key}=${value}`)} is not a label`);
+        return `${key}=${value}`;
+      });
+      return resourceOf(client, kind).list(namespace, {
+        labelSelector: [...terms, labelSelector].filter(Boolean).join(','),
+        fieldSelector,
+      });
+    },
+
+    async create(kind, input) {
+      const ref = located(metadataOf(input));
+      return observed(kind, ref, resourceOf(client, kind).create(ref.namespace, input, options()));
+    },
+
+    async apply(kind, input, { force = true } = {}) {
+      const resource = resourceOf(client, kind);
+      const ref = located(metadataOf(input));
+      const body = { ...input, apiVersion: kind.apiVersion, kind: (await resource.resolve()).kind };
+      return observed(kind, ref, resource.patch(ref, body, { ...options({ force }), type: 'apply' }));
+    },
+
+    async patch(kind, given, patch) {
+      const resource = resourceOf(client, kind);
+      const ref = located(given);
+      const { status, ...main } = patch as JsonObject;
+      if (status === undefined || !(await resource.resolve()).statusSubresource)
+        return observed(kind, ref, resource.patch(ref, patch, options()));
+      if (!isEmpty(main)) await observed(kind, ref, resource.patch(ref, main, options()));
+      return observed(kind, ref, resource.patch(ref, { status }, { ...options(), subresource: 'status' }));
+    },
+
+    delete: async (kind, ref) =>
+      resourceOf(client, kind).delete(located(ref), ref.uid ? { uid: ref.uid } : undefined, writes),
+  };
+}

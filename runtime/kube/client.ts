@@ -1,0 +1,253 @@
+import http from 'node:http';
+import https from 'node:https';
+import { createSecureContext } from 'node:tls';
+import { HttpsProxyAgent } from 'hpagent';
+import { sharedAbort } from '../common/async.js';
+import { messageOf, UserError } from '../common/errors.js';
+import { backoff, formatDuration, sleep } from '../common/time.js';
+import { equal } from '../diff/json.js';
+import { apiErrorOf, hasCode } from './api-error.js';
+import { type Credential, Credentials } from './credentials.js';
+import { findTarget, type Target, type TargetOptions } from './kubeconfig.js';
+
+export interface Request {
+  readonly method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  readonly path: string;
+  readonly query?: Readonly<Record<string, string | number | boolean | undefined>>;
+  readonly body?: unknown;
+  readonly contentType?: string;
+  readonly accept?: string;
+  readonly signal?: AbortSignal | undefined;
+  readonly timeout?: number;
+  /** Called before each try; it throws to stop the request. */
+  readonly guard?: (() => void) | undefined;
+  /** Never waits for a socket behind the handlers' requests. */
+  readonly urgent?: boolean;
+}
+
+export interface ClientOptions extends TargetOptions {
+  readonly userAgent?: string;
+  readonly timeout?: number;
+  onResponse?(method: string, code: number): void;
+}
+
+/** No answer came from the API server, so a write may or may not have been made. */
+export class ConnectionError extends UserError {
+  override readonly name: string = 'ConnectionError';
+}
+
+interface Agents {
+  readonly tls: Credential['tls'];
+  readonly bounded: http.Agent;
+  readonly urgent: http.Agent;
+}
+
+const TRIES_WHEN_THROTTLED = 6;
+
+/** A keep-alive HTTP client for one API server. It speaks wire JSON and knows no kinds. */
+export class Client {
+  readonly #credentials: Credentials;
+  readonly #url: URL;
+  readonly #closing = sharedAbort();
+  readonly #open = new Set<http.ClientRequest>();
+  #agents: Agents | undefined;
+
+  constructor(
+    readonly target: Target,
+    private readonly options: ClientOptions = {},
+  ) {
+    this.#credentials = new Credentials(target);
+    this.#url = new URL(target.server);
+    if (target.proxy && !/^https?:/.test(target.proxy))
+      throw new UserError('The proxy-url of the kubeconfig must be http or https');
+  }
+
+  async request<T>(request: Request): Promise<T> {
+    for (let tries = 1; ; tries++) {
+      let text = '';
+      try {
+        await this.#send(request, (chunk) => (text += chunk));
+      } catch (error) {
+        if (!hasCode(error, 429) || tries === TRIES_WHEN_THROTTLED || request.urgent) throw error;
+        await sleep(
+          (error.retryAfter ?? 0) + backoff(tries, { min: 100, max: 2000 }),
+          request.signal ?? this.#closing.signal,
+        );
+        continue;
+      }
+      return this.#parse(text);
+    }
+  }
+
+  /** Calls `onItem` for each line of JSON until the server ends the stream or `lifetime` is over. */
+  stream<T>(request: Request, lifetime: number, onOpen: () => void, onItem: (item: T) => void): Promise<void> {
+    let rest = '';
+    const onChunk = (chunk: string): void => {
+      const lines = chunk.split('\n');
+      lines[0] = rest + lines[0];
+      rest = lines.pop() ?? '';
+      for (const line of lines) if (line) onItem(this.#parse(line));
+    };
+    return this.#send({ ...request, urgent: true }, onChunk, { lifetime, onOpen });
+  }
+
+  close(): void {
+    this.#closing.abort(new Error('The connection to the API server has been closed'));
+    for (const request of this.#open) request.destroy(this.#closing.signal.reason);
+    this.#agents?.bounded.destroy();
+    this.#agents?.urgent.destroy();
+  }
+
+  #parse<T>(text: string): T {
+    try {
+      return JSON.parse(text);
+    } catch {
+      // The parser's message would quote the text, which may be a Secret.
+      throw new ConnectionError(`The answer from ${this.target.server} is not JSON`);
+    }
+  }
+
+  async #send(
+    request: Request,
+    onChunk: (chunk: string) => void,
+    stream?: { lifetime: number; onOpen(): void },
+  ): Promise<void> {
+    const credential = await this.#credentials.get();
+    try {
+      await this.#exchange(request, credential, onChunk, stream);
+    } catch (error) {
+      if (!hasCode(error, 401)) throw error;
+      this.#credentials.reject(credential);
+      await this.#exchange(request, await this.#credentials.get(), onChunk, stream);
+    }
+  }
+
+  #exchange(
+    request: Request,
+    credential: Credential,
+    onChunk: (chunk: string) => void,
+    stream?: { lifetime: number; onOpen(): void },
+  ): Promise<void> {
+    const { method = 'GET', signal } = request;
+    this.#closing.signal.throwIfAborted();
+    signal?.throwIfAborted();
+    request.guard?.();
+    const body = request.body === undefined ? undefined : JSON.stringify(request.body);
+    const outgoing = (this.#url.protocol === 'http:' ? http : https).request({
+      method,
+      hostname: this.#url.hostname.replace(/^\[|\]$/g, ''),
+      port: this.#url.port,
+      path: this.#url.pathname.replace(/\/$/, '') + request.path + queryOf(request),
+      agent: this.#agentsFor(credential)[request.urgent ? 'urgent' : 'bounded'],
+      headers: {
+        ...this.target.impersonate,
+        Accept: request.accept ?? 'application/json',
+        'User-Agent': this.options.userAgent ?? 'opgen',
+        ...(credential.authorization && { Authorization: credential.authorization }),
+        ...(body && {
+          'Content-Type': request.contentType ?? 'application/json',
+          'Content-Length': Buffer.byteLength(body),
+        }),
+      },
+    });
+
+    return new Promise((resolve, reject) => {
+      let deadline: NodeJS.Timeout | undefined;
+      const finish = (error?: unknown): void => {
+        if (!this.#open.delete(outgoing)) return;
+        clearTimeout(deadline);
+        signal?.removeEventListener('abort', abort);
+        if (error === undefined) resolve();
+        else reject(error);
+      };
+      const drop = (error: unknown): void => {
+        if (!this.#open.has(outgoing)) return;
+        finish(error);
+        outgoing.destroy();
+      };
+      const abort = (): void => drop(signal?.reason);
+      const broken = (error: unknown): void => {
+        if (this.#open.has(outgoing)) this.options.onResponse?.(method, 0);
+        drop(new ConnectionError(`Cannot reach the API server at ${this.target.server}: ${messageOf(error)}`));
+      };
+      const allow = (ms: number): void => {
+        clearTimeout(deadline);
+        if (this.#open.has(outgoing)) deadline = setTimeout(() => broken(`no answer in ${formatDuration(ms)}`), ms);
+      };
+
+      this.#open.add(outgoing);
+      signal?.addEventListener('abort', abort);
+      // Time spent waiting for one of our own sockets is not the server's fault, but a proxy's silence is.
+      if (this.target.proxy) allow(this.#timeoutOf(request));
+      outgoing.on('socket', () => allow(this.#timeoutOf(request)));
+      outgoing.on('error', broken);
+      outgoing.on('response', (response) => {
+        const code = response.statusCode ?? 0;
+        const ok = code >= 200 && code < 300;
+        let refusal = '';
+        this.options.onResponse?.(method, code);
+        if (ok && stream) {
+          allow(stream.lifetime);
+          stream.onOpen();
+        }
+        response.setEncoding('utf8');
+        response.on('error', broken);
+        response.on('data', (chunk: string) => {
+          try {
+            if (!ok) refusal += chunk;
+            else if (this.#open.has(outgoing)) onChunk(chunk);
+          } catch (error) {
+            drop(error);
+          }
+        });
+        response.on('end', () =>
+          finish(ok ? undefined : apiErrorOf(code, refusal, sentSecret(request), response.headers['retry-after'])),
+        );
+      });
+      outgoing.end(body);
+    });
+  }
+
+  #timeoutOf(request: Request): number {
+    return request.timeout ?? this.options.timeout ?? 30_000;
+  }
+
+  /** A rotated certificate needs new connections. The old ones close as they fall idle. */
+  #agentsFor({ tls }: Credential): Agents {
+    if (this.#agents && equal(this.#agents.tls, tls)) return this.#agents;
+    const { insecure, serverName, proxy } = this.target;
+    const secure = {
+      secureContext: secureContextOf(tls),
+      rejectUnauthorized: !insecure,
+      ...(serverName && { servername: serverName }),
+    };
+    const agent = (maxSockets: number): http.Agent => {
+      // Idle sockets go before the server or a load balancer drops them under a request.
+      const options = { keepAlive: true, timeout: 25_000, maxSockets };
+      if (this.#url.protocol === 'http:') return new http.Agent(options);
+      return proxy ? new HttpsProxyAgent({ ...options, ...secure, proxy }) : new https.Agent({ ...options, ...secure });
+    };
+    this.#agents = { tls, bounded: agent(64), urgent: agent(Infinity) };
+    return this.#agents;
+  }
+}
+
+function secureContextOf(tls: Credential['tls']): ReturnType<typeof createSecureContext> {
+  try {
+    return createSecureContext(tls);
+  } catch (error) {
+    throw new UserError(`The certificate or key for the API server is not usable: ${messageOf(error)}`);
+  }
+}
+
+const sentSecret = ({ path, body }: Request): unknown => (/\/secrets(\/|$)/.test(path) ? body : undefined);
+
+function queryOf({ query = {} }: Request): string {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== '');
+  return given.length === 0
+    ? ''
+    : `?${given.map(([key, value]) => `${key}=${encodeURIComponent(String(value))}`).join('&')}`;
+}
+
+export const connect = async (options: ClientOptions): Promise<Client> =>
+  new Client(await findTarget(options), options);

@@ -1,0 +1,137 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, dirname, join, resolve } from 'node:path';
+import { newClusters, newContexts, newUsers } from '@kubernetes/client-node/dist/config_types.js';
+import { messageOf, UserError } from '../common/errors.js';
+import { isObject, type JsonObject } from '../diff/json.js';
+
+export interface ExecPlugin {
+  readonly command: string;
+  readonly apiVersion?: string;
+  readonly env?: readonly { name: string; value: string }[] | null;
+  readonly provideClusterInfo?: boolean;
+}
+
+/** Inline base64 data, or a file that is read again from time to time. */
+export interface Source {
+  readonly data?: string | undefined;
+  readonly file?: string | undefined;
+}
+
+/** Where the API server is, and how to sign in. */
+export interface Target {
+  readonly server: string;
+  readonly namespace?: string | undefined;
+  readonly ca?: Source;
+  readonly insecure?: boolean;
+  readonly serverName?: string | undefined;
+  readonly proxy?: string | undefined;
+  readonly cert?: Source;
+  readonly key?: Source;
+  readonly token?: string | undefined;
+  readonly tokenFile?: string | undefined;
+  readonly basic?: string | undefined;
+  readonly exec?: ExecPlugin | undefined;
+  readonly impersonate?: Readonly<Record<string, string | string[]>>;
+}
+
+export interface TargetOptions {
+  readonly kubeconfig?: string | undefined;
+  readonly context?: string | undefined;
+}
+
+interface ConfigFile {
+  readonly path: string;
+  readonly content: JsonObject;
+}
+
+const serviceAccount = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+/** In order: the file given, KUBECONFIG, the pod's ServiceAccount, ~/.kube/config. It never guesses an address. */
+export async function findTarget({ kubeconfig, context }: TargetOptions, env = process.env): Promise<Target> {
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = '443' } = env;
+  if (!kubeconfig && !env.KUBECONFIG && !context && host) {
+    const server = `https://${host.includes(':') ? `[${host}]` : host}:${port}`;
+    return { server, ca: { file: `${serviceAccount}/ca.crt` }, tokenFile: `${serviceAccount}/token` };
+  }
+  const paths = kubeconfig ? [kubeconfig] : (env.KUBECONFIG || join(homedir(), '.kube', 'config')).split(delimiter);
+  const present = paths.filter((path) => path && existsSync(path));
+  if (present.length === 0) {
+    throw new UserError(
+      `No kubeconfig at ${paths.join(' or ')}. Pass --kubeconfig, set KUBECONFIG, or use \`opgen dev\``,
+    );
+  }
+  const files = await Promise.all(present.map(readConfig));
+  try {
+    return targetIn(files, context);
+  } catch (error) {
+    throw new UserError(`The kubeconfig ${present.join(' + ')} is not usable: ${messageOf(error)}`);
+  }
+}
+
+async function readConfig(path: string): Promise<ConfigFile> {
+  try {
+    const text = readFileSync(path, 'utf8');
+    const content: unknown = text.trim() === '' ? {} : (await import('js-yaml')).load(text, { json: true });
+    return { path, content: isObject(content) ? content : {} };
+  } catch (error) {
+    // The lines after the first quote the file, which holds credentials.
+    throw new UserError(`The kubeconfig ${path} cannot be read: ${messageOf(error).split('\n')[0]}`);
+  }
+}
+
+/** As with kubectl, the first file that has the name wins, and paths in it are relative to it. */
+function lookUp<T>(
+  files: readonly ConfigFile[],
+  section: 'context' | 'cluster' | 'user',
+  name: string,
+  parse: (entries: unknown) => T[],
+) {
+  for (const { path, content } of files) {
+    const entries = content[`${section}s`];
+    const entry: unknown = Array.isArray(entries) && entries.find((candidate) => candidate?.name === name);
+    const [parsed] = entry ? parse([entry]) : [];
+    if (!parsed || !isObject(entry)) continue;
+    const file = (relative: unknown): string | undefined =>
+      typeof relative === 'string' && relative ? resolve(dirname(path), relative) : undefined;
+    return { ...parsed, file, raw: isObject(entry[section]) ? entry[section] : {} };
+  }
+  throw new Error(`it has no ${section} "${name}"`);
+}
+
+function targetIn(files: readonly ConfigFile[], wanted: string | undefined): Target {
+  const name = wanted ?? files.map(({ content }) => content['current-context']).find(Boolean);
+  if (typeof name !== 'string') throw new Error('it has no current-context; pass --context');
+  const context = lookUp(files, 'context', name, newContexts);
+  const cluster = lookUp(files, 'cluster', context.cluster, newClusters);
+  if (!/^https?:\/\//.test(cluster.server) || !URL.canParse(cluster.server))
+    throw new Error(`"${cluster.server}" is no URL`);
+  const server: Target = {
+    server: cluster.server,
+    namespace: context.namespace,
+    ca: { data: cluster.caData, file: cluster.file(cluster.caFile) },
+    insecure: cluster.skipTLSVerify,
+    serverName: cluster.tlsServerName,
+    proxy: cluster.proxyUrl,
+  };
+  if (!context.user) return server;
+
+  const user = lookUp(files, 'user', context.user, newUsers);
+  if (user.authProvider) throw new Error(`the user "${user.name}" has an auth-provider; use an exec credential plugin`);
+  const exec: ExecPlugin | undefined = user.exec;
+  const impersonate = Object.entries({ User: user.raw.as, Uid: user.raw['as-uid'], Group: user.raw['as-groups'] });
+  return {
+    ...server,
+    cert: { data: user.certData, file: user.file(user.certFile) },
+    key: { data: user.keyData, file: user.file(user.keyFile) },
+    token: user.token,
+    tokenFile: user.file(user.raw.tokenFile),
+    basic: user.username ? `${user.username}:${user.password}` : undefined,
+    exec: exec?.command?.includes('/') ? { ...exec, command: user.file(exec.command) ?? exec.command } : exec,
+    impersonate: Object.fromEntries(
+      impersonate
+        .filter(([, value]) => value)
+        .map(([key, value]) => [`Impersonate-${key}`, value as string | string[]]),
+    ),
+  };
+}

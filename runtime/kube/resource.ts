@@ -1,0 +1,169 @@
+import { UserError } from '../common/errors.js';
+import { ApiError, isMissing } from './api-error.js';
+import type { Client, Request } from './client.js';
+import { resourceName, type SomeKind } from './kind.js';
+import type { KubeObject, ObjectRef } from './object.js';
+
+/** A kind of which all is known that a request needs. */
+export type ResolvedKind = SomeKind & {
+  readonly kind: string;
+  readonly namespaced: boolean;
+  readonly statusSubresource: boolean;
+};
+
+export interface Selectors {
+  readonly labelSelector?: string | undefined;
+  readonly fieldSelector?: string | undefined;
+}
+
+export type RequestOptions = Pick<Request, 'signal' | 'guard' | 'urgent' | 'timeout' | 'accept' | 'query'>;
+
+export interface PatchOptions extends RequestOptions {
+  readonly subresource?: string | undefined;
+  readonly type?: 'merge' | 'json' | 'apply';
+}
+
+export interface Page<T> {
+  readonly items: T[];
+  readonly resourceVersion: string;
+}
+
+const patchTypes = {
+  merge: 'application/merge-patch+json',
+  json: 'application/json-patch+json',
+  apply: 'application/apply-patch+yaml',
+};
+
+const rootOf = (apiVersion: string): string =>
+  apiVersion.includes('/') ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
+
+function segment(text: unknown, what: string): string {
+  // An empty name would address the whole collection.
+  if (typeof text !== 'string' || /^\.{0,2}$/.test(text))
+    throw new UserError(`${what} is needed, not ${JSON.stringify(text)}`);
+  return encodeURIComponent(text);
+}
+
+/** The kinds that the server has in one group and version. */
+export async function discover(client: Client, apiVersion: string): Promise<ResolvedKind[]> {
+  type Listed = { name: string; kind: string; namespaced: boolean };
+  const { resources } = await client.request<{ resources: Listed[] }>({ path: rootOf(apiVersion) });
+  const [version = '', group = ''] = apiVersion.split('/').reverse();
+  const hasStatus = (plural: string): boolean => resources.some(({ name }) => name === `${plural}/status`);
+  return resources
+    .filter(({ name }) => !name.includes('/'))
+    .map(({ name, kind, namespaced }) => ({
+      group,
+      version,
+      apiVersion,
+      plural: name,
+      kind,
+      namespaced,
+      statusSubresource: hasStatus(name),
+    }));
+}
+
+/** The requests for one kind. Objects come back with their `apiVersion` and `kind`, and without `managedFields`. */
+export class Resource<T extends KubeObject = KubeObject> {
+  #resolved: ResolvedKind | undefined;
+
+  constructor(
+    readonly client: Client,
+    readonly kind: SomeKind,
+  ) {
+    const known = kind.kind !== undefined && kind.namespaced !== undefined;
+    if (known) this.#resolved = { ...kind, statusSubresource: kind.statusSubresource ?? false } as ResolvedKind;
+  }
+
+  async resolve(): Promise<ResolvedKind> {
+    this.#resolved ??= (await discover(this.client, this.kind.apiVersion)).find(
+      ({ plural }) => plural === this.kind.plural,
+    );
+    if (!this.#resolved)
+      throw new ApiError(`The server has no ${resourceName(this.kind)} in ${this.kind.apiVersion}`, 404);
+    return this.#resolved;
+  }
+
+  async collectionPath(namespace: string | undefined): Promise<string> {
+    const { apiVersion, plural, namespaced } = this.#resolved ?? (await this.resolve());
+    const within = namespaced && namespace !== undefined ? `/namespaces/${segment(namespace, 'A namespace')}` : '';
+    return `${rootOf(apiVersion)}${within}/${plural}`;
+  }
+
+  /** Undefined if the object is missing. A missing kind is an error. */
+  async get(ref: ObjectRef, options?: RequestOptions): Promise<T | undefined> {
+    try {
+      return this.tidy(await this.client.request({ ...options, path: await this.#pathOf(ref) }));
+    } catch (error) {
+      if (isMissing(error)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Pages of one consistent list. */
+  async *pages(namespace: string | undefined, selectors: Selectors, options?: RequestOptions): AsyncGenerator<Page<T>> {
+    type List = { items: T[] | null; metadata: { resourceVersion: string; continue?: string } };
+    const path = await this.collectionPath(namespace);
+    const { labelSelector, fieldSelector } = selectors;
+    let next: string | undefined;
+    do {
+      const query = { labelSelector, fieldSelector, limit: 500, continue: next, ...options?.query };
+      const { items, metadata }: List = await this.client.request<List>({ ...options, path, query });
+      yield { items: (items ?? []).map((item) => this.tidy(item)), resourceVersion: metadata.resourceVersion };
+      next = metadata.continue;
+    } while (next);
+  }
+
+  async list(namespace: string | undefined, selectors: Selectors = {}, options?: RequestOptions): Promise<T[]> {
+    const all: T[] = [];
+    for await (const { items } of this.pages(namespace, selectors, options)) all.push(...items);
+    return all;
+  }
+
+  async create(namespace: string | undefined, object: object, options?: RequestOptions): Promise<T> {
+    const { apiVersion, kind } = await this.resolve();
+    const path = await this.collectionPath(await this.#namespaceOf({ namespace }));
+    return this.tidy(
+      await this.client.request({ ...options, method: 'POST', path, body: { ...object, apiVersion, kind } }),
+    );
+  }
+
+  async patch(ref: ObjectRef, body: unknown, options: PatchOptions = {}): Promise<T> {
+    const path =
+      (await this.#pathOf(ref)) + (options.subresource ? `/${segment(options.subresource, 'A subresource')}` : '');
+    const contentType = patchTypes[options.type ?? 'merge'];
+    return this.tidy(await this.client.request({ ...options, method: 'PATCH', path, body, contentType }));
+  }
+
+  /** False if the object was missing. */
+  async delete(
+    ref: ObjectRef,
+    preconditions?: { uid?: string; resourceVersion?: string },
+    options?: RequestOptions,
+  ): Promise<boolean> {
+    try {
+      const body = { preconditions, propagationPolicy: 'Background' };
+      await this.client.request({ ...options, method: 'DELETE', path: await this.#pathOf(ref), body });
+      return true;
+    } catch (error) {
+      if (isMissing(error)) return false;
+      throw error;
+    }
+  }
+
+  tidy(object: T): T {
+    const { managedFields, ...metadata } = object.metadata as T['metadata'] & { managedFields?: unknown };
+    const { apiVersion, kind } = this.#resolved ?? this.kind;
+    return { apiVersion, kind, ...(object as object), metadata } as unknown as T;
+  }
+
+  async #pathOf(ref: ObjectRef): Promise<string> {
+    return `${await this.collectionPath(await this.#namespaceOf(ref))}/${segment(ref.name, `The name of a ${this.kind.kind ?? 'resource'}`)}`;
+  }
+
+  async #namespaceOf({ namespace }: Pick<ObjectRef, 'namespace'>): Promise<string | undefined> {
+    const { namespaced, kind } = this.#resolved ?? (await this.resolve());
+    if (namespaced && !namespace) throw new UserError(`A ${kind} lives in a namespace, and none was given`);
+    return namespace;
+  }
+}

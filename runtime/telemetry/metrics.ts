@@ -1,0 +1,15 @@
+/** What the runtime counts. */
+export interface Metrics {
+  handlerRan(kind: string, handler: string, outcome: 'success' | 'failure', seconds: number): void;
+  /** `code` is 0 when no answer came. */
+  requestAnswered(method: string, code: number): void;
+  watchRestarted(kind: string): void;
+}
+
+/** Stands in when there is no port to read them from. */
+export const noMetrics: Metrics = { handlerRan() {}, requestAnswered() {}, watchRestarted() {} };
+
+/** More text for `/metrics`, in Prometheus' format. A prom-client `Registry` is one. */
+export interface MetricsSource {
+  metrics(): string | Promise<string>;
+}

@@ -1,0 +1,54 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { Metrics, MetricsSource } from './metrics.js';
+
+/** Figures that are read when `/metrics` is. */
+export interface Gauges {
+  isActive(): boolean;
+  kinds(): readonly { kind: string; queued: number; cached: number }[];
+}
+
+export function prometheusMetrics(gauges: Gauges): Metrics & MetricsSource {
+  const registry = new Registry();
+  const registers = [registry];
+  const counter = (name: string, help: string, ...labelNames: string[]): Counter =>
+    new Counter({ name, help, labelNames, registers });
+  const gauge = (name: string, help: string, labelNames: string[], collect: (gauge: Gauge) => void): Gauge =>
+    new Gauge({
+      name,
+      help,
+      labelNames,
+      registers,
+      collect() {
+        collect(this);
+      },
+    });
+
+  const runs = counter('opgen_handler_runs_total', 'Handler attempts.', 'kind', 'handler', 'outcome');
+  const requests = counter('opgen_api_requests_total', 'API requests; code 0 got no answer.', 'method', 'code');
+  const restarts = counter('opgen_watch_restarts_total', 'Watches started again after a fault.', 'kind');
+  const durations = new Histogram({
+    name: 'opgen_handler_duration_seconds',
+    help: 'The time that a handler attempt took.',
+    labelNames: ['kind', 'handler'],
+    buckets: [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300],
+    registers,
+  });
+  gauge('opgen_leader', '1 on the replica that handles objects.', [], (it) => it.set(Number(gauges.isActive())));
+  gauge('opgen_queue_depth', 'Objects waiting for a free slot.', ['kind'], (it) => {
+    for (const { kind, queued } of gauges.kinds()) it.set({ kind }, queued);
+  });
+  gauge('opgen_cached_objects', 'Objects in the cache.', ['kind'], (it) => {
+    for (const { kind, cached } of gauges.kinds()) it.set({ kind }, cached);
+  });
+  gauge('opgen_heap_used_bytes', 'The JavaScript heap in use.', [], (it) => it.set(process.memoryUsage().heapUsed));
+
+  return {
+    handlerRan(kind, handler, outcome, seconds) {
+      runs.inc({ kind, handler, outcome });
+      durations.observe({ kind, handler }, seconds);
+    },
+    requestAnswered: (method, code) => requests.inc({ method, code }),
+    watchRestarted: (kind) => restarts.inc({ kind }),
+    metrics: () => registry.metrics(),
+  };
+}

@@ -1,0 +1,270 @@
+import { deferred } from '../common/async.js';
+import { messageOf } from '../common/errors.js';
+import { OWNED_BY } from '../common/names.js';
+import { backoff, sleep } from '../common/time.js';
+import { resourceOf } from '../kube/api.js';
+import { hasCode } from '../kube/api-error.js';
+import { type Kind, resourceName, type SomeKind } from '../kube/kind.js';
+import { isLater, type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
+import type { Resource, Selectors } from '../kube/resource.js';
+import { type NamespaceScope, namespaceScope } from './namespaces.js';
+import { type EventType, Reflector, type WatchHost } from './reflector.js';
+
+/** One version of an object. As text it is small, and nobody can damage it. */
+export interface Snapshot {
+  readonly key: string;
+  readonly uid: string;
+  readonly resourceVersion: string;
+  readonly json: string;
+  /** It came as the answer to a request, and the watch has yet to deliver it. */
+  ahead: boolean;
+}
+
+export interface CacheChange<T> {
+  readonly snapshot: Snapshot;
+  /** Shared between listeners: do not change it. */
+  readonly object: T;
+  /** The version before, if it had the same uid. */
+  readonly previous: Snapshot | undefined;
+  /** `deleted`: the server said so. `missing`: it is out of sight, which may have another cause. */
+  readonly gone: 'deleted' | 'missing' | undefined;
+  /** It comes from a list, not from a fresh edit. */
+  readonly listed: boolean;
+}
+
+export interface CacheScope extends Selectors {
+  readonly namespaces?: readonly string[];
+  /** Keep opgen's own Secrets and Leases, which no handler may see. */
+  readonly bookkeeping?: boolean;
+}
+
+export const snapshotOf = (object: KubeObject, ahead = false): Snapshot => {
+  const { uid, resourceVersion } = object.metadata;
+  return { key: keyOf(object.metadata), uid, resourceVersion, json: JSON.stringify(object), ahead };
+};
+
+/** The objects of one kind within a scope. It never goes back in time, and holds the operator's own writes at once. */
+export class Cache<T extends KubeObject = KubeObject> {
+  readonly resource: Resource<T>;
+  readonly #snapshots = new Map<string, Snapshot>();
+  readonly #namespaces: NamespaceScope;
+  /** By namespace; '' for all. */
+  readonly #reflectors = new Map<string, Reflector<Snapshot>>();
+  readonly #changeListeners: ((change: CacheChange<T>) => void)[] = [];
+  readonly #eventListeners: ((type: EventType, snapshot: Snapshot) => void)[] = [];
+  readonly #synced = deferred();
+  readonly #tried = deferred();
+  isSynced = false;
+
+  constructor(
+    private readonly host: WatchHost,
+    readonly kind: Kind<T> | SomeKind,
+    readonly scope: CacheScope = {},
+  ) {
+    this.resource = resourceOf<T>(host.client, kind);
+    this.#namespaces = namespaceScope(scope.namespaces ?? []);
+  }
+
+  /** Resolves when all has been listed once. */
+  get synced(): Promise<void> {
+    return this.#synced.promise;
+  }
+
+  /** Resolves when the first try to list has ended, well or not. */
+  get tried(): Promise<void> {
+    return this.#tried.promise;
+  }
+
+  get size(): number {
+    return this.#snapshots.size;
+  }
+
+  get hasSelectors(): boolean {
+    return Boolean(this.scope.labelSelector || this.scope.fieldSelector);
+  }
+
+  /** The namespaces that are listed one by one; undefined stands for all. */
+  get watchedNamespaces(): (string | undefined)[] {
+    return [...this.#reflectors.keys()].map((namespace) => namespace || undefined);
+  }
+
+  snapshot(key: string): Snapshot | undefined {
+    return this.#snapshots.get(key);
+  }
+
+  snapshots(): IterableIterator<Snapshot> {
+    return this.#snapshots.values();
+  }
+
+  /** A copy of the caller's own. */
+  read(ref: ObjectRef): T | undefined {
+    const snapshot = this.#snapshots.get(keyOf(ref));
+    return snapshot && JSON.parse(snapshot.json);
+  }
+
+  serves(namespace: string | undefined): boolean {
+    return !namespace || this.#namespaces.includes(namespace);
+  }
+
+  /** For each change of the cache, own writes included. The changes of a relist come in one synchronous run. */
+  onChange(listener: (change: CacheChange<T>) => void): void {
+    this.#changeListeners.push(listener);
+  }
+
+  /** For each event of the watch in the server's order, and each difference that a relist finds. */
+  onEvent(listener: (type: EventType, snapshot: Snapshot) => void): void {
+    this.#eventListeners.push(listener);
+  }
+
+  /** Watches until the host's signal is aborted. */
+  async run(): Promise<void> {
+    const { names } = this.#namespaces;
+    const namespaces = names && (await this.#isNamespaced()) ? names : [''];
+    const unsynced = new Set(namespaces);
+    const untried = new Set(namespaces);
+    const advance = (): void => {
+      this.isSynced = unsynced.size === 0;
+      if (this.isSynced) this.#synced.resolve();
+      if (untried.size === 0) this.#tried.resolve();
+    };
+    for (const namespace of namespaces) {
+      const reflector = new Reflector<Snapshot>(this.host, this.resource, namespace || undefined, this.scope, {
+        pack: (object) => (this.#keeps(object) ? snapshotOf(object) : undefined),
+        event: (type, object) => this.#keeps(object) && this.#onEvent(type, object as T),
+        replace: (snapshots, version) => {
+          this.#replace(namespace, snapshots, version);
+          unsynced.delete(namespace);
+        },
+        tried: () => {
+          untried.delete(namespace);
+          advance();
+        },
+      });
+      this.#reflectors.set(namespace, reflector);
+    }
+    advance();
+    await Promise.all([...this.#reflectors.values()].map((reflector) => reflector.run()));
+  }
+
+  /**
+   * Takes in the answer to a request, if the watch has not got that far. Only the server can apply selectors, so
+   * under them a new object needs the caller's word that it is `selected`.
+   */
+  absorb(object: T, selected = false): void {
+    const { resourceVersion, uid, namespace } = object.metadata;
+    const position = this.#reflectorOf(namespace)?.position;
+    if (position === undefined || !isLater(resourceVersion, position) || !this.#keeps(object)) return;
+    const cached = this.#snapshots.get(keyOf(object.metadata));
+    if (cached && !isLater(resourceVersion, cached.resourceVersion)) return;
+    if (selected || !this.hasSelectors || cached?.uid === uid) this.#store(snapshotOf(object, true), object, false);
+  }
+
+  /** Another replica may have written things that the watch has not delivered yet. */
+  distrust(): void {
+    for (const reflector of this.#reflectors.values()) reflector.distrust();
+  }
+
+  isCaughtUp(namespace: string | undefined): boolean {
+    return this.#reflectorOf(namespace)?.isCaughtUp ?? false;
+  }
+
+  /** Whether the cache has all that the server has now. It lists everything, so it is for tests. */
+  async isCurrent(): Promise<boolean> {
+    const lists = this.watchedNamespaces.map((namespace) =>
+      this.resource.list(namespace, this.scope).catch((error) => (hasCode(error, 404) ? [] : Promise.reject(error))),
+    );
+    const live = (await Promise.all(lists)).flat().filter((object) => this.#keeps(object));
+    const isDelivered = ({ metadata }: T): boolean => {
+      const cached = this.#snapshots.get(keyOf(metadata));
+      return cached?.resourceVersion === metadata.resourceVersion && !cached.ahead;
+    };
+    return this.isSynced && live.length === this.size && live.every(isDelivered);
+  }
+
+  async #isNamespaced(): Promise<boolean> {
+    const { health, signal } = this.host;
+    const subject = `discovery of ${resourceName(this.kind)}`;
+    for (let failures = 1; !signal.aborted; failures++) {
+      try {
+        const { namespaced } = await this.resource.resolve();
+        health.recover(subject);
+        return namespaced;
+      } catch (error) {
+        if (!signal.aborted) health.fail(subject, messageOf(error));
+        this.#tried.resolve();
+        await sleep(backoff(failures, { min: 200, max: 5000 }), signal);
+      }
+    }
+    return false;
+  }
+
+  #reflectorOf(namespace: string | undefined): Reflector<Snapshot> | undefined {
+    return this.#reflectors.get('') ?? this.#reflectors.get(namespace ?? '');
+  }
+
+  #keeps({ kind, metadata }: KubeObject): boolean {
+    const isBookkeeping = (kind === 'Secret' || kind === 'Lease') && metadata.labels?.[OWNED_BY] !== undefined;
+    return (!isBookkeeping || this.scope.bookkeeping === true) && this.serves(metadata.namespace);
+  }
+
+  #onEvent(type: EventType, object: T): void {
+    const cached = this.#snapshots.get(keyOf(object.metadata));
+    const isEcho = type !== 'DELETED' && cached?.resourceVersion === object.metadata.resourceVersion;
+    const snapshot = isEcho ? cached : snapshotOf(object);
+    if (isEcho) cached.ahead = false;
+    else if (!cached?.ahead || !isLater(cached.resourceVersion, snapshot.resourceVersion)) {
+      if (type !== 'DELETED') this.#store(snapshot, object, false);
+      // Under selectors, DELETED also means that the object has left them.
+      else if (cached) this.#remove(snapshot, this.hasSelectors ? 'missing' : 'deleted', object);
+    }
+    this.#tell(this.#eventListeners, type, snapshot);
+  }
+
+  #replace(namespace: string, listed: readonly Snapshot[], version: string): void {
+    const isNewer = (cached: Snapshot): boolean => cached.ahead && isLater(cached.resourceVersion, version);
+    const keys = new Map(this.size > 0 ? listed.map(({ key, uid }) => [key, uid]) : []);
+    for (const cached of this.#snapshots.values()) {
+      if (
+        (namespace && !cached.key.startsWith(`${namespace}/`)) ||
+        keys.get(cached.key) === cached.uid ||
+        isNewer(cached)
+      )
+        continue;
+      this.#remove(cached, 'missing');
+      this.#tell(this.#eventListeners, 'DELETED', cached);
+    }
+    for (const snapshot of listed) {
+      const cached = this.#snapshots.get(snapshot.key);
+      if (cached && isNewer(cached)) continue;
+      if (cached?.resourceVersion !== snapshot.resourceVersion) this.#store(snapshot, JSON.parse(snapshot.json), true);
+      else if (cached.ahead) cached.ahead = false;
+      else continue;
+      this.#tell(this.#eventListeners, cached ? 'MODIFIED' : 'ADDED', snapshot);
+    }
+  }
+
+  #store(snapshot: Snapshot, object: T, listed: boolean): void {
+    const cached = this.#snapshots.get(snapshot.key);
+    const previous = cached?.uid === snapshot.uid ? cached : undefined;
+    if (cached && !previous) this.#remove(cached, 'missing');
+    this.#snapshots.set(snapshot.key, snapshot);
+    this.#tell(this.#changeListeners, { snapshot, object, previous, gone: undefined, listed });
+  }
+
+  #remove(snapshot: Snapshot, gone: 'deleted' | 'missing', object: T = JSON.parse(snapshot.json)): void {
+    const previous = this.#snapshots.get(snapshot.key);
+    this.#snapshots.delete(snapshot.key);
+    this.#tell(this.#changeListeners, { snapshot, object, previous, gone, listed: false });
+  }
+
+  /** One listener's fault on one object must cost neither the others nor the watch. */
+  #tell<Args extends unknown[]>(listeners: readonly ((...args: Args) => void)[], ...args: Args): void {
+    for (const listener of listeners) {
+      try {
+        listener(...args);
+      } catch (error) {
+        this.host.health.fail(`cache of ${resourceName(this.kind)}`, messageOf(error));
+      }
+    }
+  }
+}

@@ -1,0 +1,171 @@
+import { messageOf } from '../common/errors.js';
+import { backoff, sleep } from '../common/time.js';
+import { ApiError, apiErrorOf, hasCode } from '../kube/api-error.js';
+import type { Client } from '../kube/client.js';
+import { resourceName } from '../kube/kind.js';
+import { isLater, type KubeObject } from '../kube/object.js';
+import type { Resource, Selectors } from '../kube/resource.js';
+import type { Health } from '../telemetry/health.js';
+import type { Metrics } from '../telemetry/metrics.js';
+
+export type EventType = 'ADDED' | 'MODIFIED' | 'DELETED';
+
+/** What all of an operator's watches share. */
+export interface WatchHost {
+  readonly client: Client;
+  readonly health: Health;
+  readonly metrics: Metrics;
+  readonly watchTimeout: number;
+  /** Ends the watches. */
+  readonly signal: AbortSignal;
+}
+
+export interface Sink<Item> {
+  /** Makes an object small, or drops it, while the rest of a list is still being read. */
+  pack(object: KubeObject): Item | undefined;
+  replace(items: Item[], resourceVersion: string): void;
+  event(type: EventType, object: KubeObject): void;
+  /** A try to list has ended, well or not. */
+  tried(): void;
+}
+
+const RETRY = { min: 200, max: 5000 };
+/** A watch that ends sooner than this, with no news, counts as a failure. */
+const SHORT_LIVED = 750;
+
+/** Lists one collection, then watches it, for as long as the operator runs. No fault ends it. */
+export class Reflector<Item> {
+  /** The resourceVersion up to which every change has been delivered. */
+  position: string | undefined;
+  /** Until `position` reaches this, the cache may lack another replica's writes. */
+  #barrier: string | Promise<void> | undefined;
+  readonly #subject: string;
+
+  constructor(
+    private readonly host: WatchHost,
+    private readonly resource: Resource,
+    private readonly namespace: string | undefined,
+    private readonly selectors: Selectors,
+    private readonly sink: Sink<Item>,
+  ) {
+    const selected = [selectors.labelSelector, selectors.fieldSelector].filter(Boolean).join(',');
+    this.#subject = `watch of ${resourceName(resource.kind)}${namespace ? ` in ${namespace}` : ''}${selected && ` (${selected})`}`;
+  }
+
+  get isCaughtUp(): boolean {
+    if (typeof this.#barrier === 'string' && this.position && !isLater(this.#barrier, this.position))
+      this.#barrier = undefined;
+    return this.#barrier === undefined;
+  }
+
+  /** Counts as lagging until it has seen all that has been written up to now. */
+  distrust(): void {
+    const asking: Promise<void> = this.latestVersion().then(
+      (version) => {
+        if (this.#barrier === asking) this.#barrier = version;
+      },
+      async () => {
+        await sleep(1000, this.host.signal);
+        if (this.#barrier === asking && !this.host.signal.aborted) this.distrust();
+      },
+    );
+    this.#barrier = asking;
+  }
+
+  async latestVersion(): Promise<string> {
+    const { value } = await this.resource
+      .pages(this.namespace, {}, { query: { limit: 1 }, signal: this.host.signal, urgent: true })
+      .next();
+    return value.resourceVersion;
+  }
+
+  async run(): Promise<void> {
+    const { signal, health, metrics } = this.host;
+    let mustList = true;
+    let failures = 0;
+    while (!signal.aborted) {
+      let hint = 0;
+      let started = Infinity;
+      try {
+        if (mustList) await this.#list();
+        mustList = false;
+        started = performance.now();
+        const before = this.position;
+        await this.#watch();
+        if (performance.now() - started > SHORT_LIVED || this.position !== before) {
+          failures = 0;
+          continue;
+        }
+      } catch (error) {
+        if (signal.aborted) break;
+        if (performance.now() - started > RETRY.max) failures = 0;
+        if (error instanceof ApiError) hint = error.retryAfter ?? 0;
+        if (!hasCode(error, 410)) health.fail(this.#subject, this.#describe(error, mustList ? 'list' : 'watch'));
+        // With no such kind there are no objects, and nothing should wait for them.
+        if (hasCode(error, 404) && this.position === undefined) this.sink.replace([], '0');
+        this.sink.tried();
+        mustList ||= hasCode(error, 404, 410) || /too large resource version/i.test(messageOf(error));
+      }
+      metrics.watchRestarted(resourceName(this.resource.kind));
+      await sleep(hint + backoff(++failures, RETRY), signal);
+    }
+    health.forget(this.#subject);
+  }
+
+  #describe(error: unknown, verb: string): string {
+    return `cannot ${verb}: ${hasCode(error, 404) ? `the server does not have ${this.resource.kind.apiVersion} ${this.resource.kind.plural}; is the CRD installed?` : messageOf(error)}`;
+  }
+
+  async #list(): Promise<void> {
+    const items: Item[] = [];
+    let version = '';
+    for await (const page of this.resource.pages(this.namespace, this.selectors, {
+      signal: this.host.signal,
+      urgent: true,
+    })) {
+      version = page.resourceVersion;
+      for (const object of page.items) {
+        const item = this.sink.pack(object);
+        if (item) items.push(item);
+      }
+    }
+    this.sink.replace(items, version);
+    this.position = version;
+    this.sink.tried();
+  }
+
+  async #watch(): Promise<void> {
+    const { client, health, signal, watchTimeout } = this.host;
+    // An idle watch is silent, so a dead one shows only by outliving the time that the server was given.
+    const timeoutSeconds = Math.ceil((watchTimeout / 1000) * (0.75 + Math.random() / 4));
+    const { labelSelector, fieldSelector } = this.selectors;
+    const query = {
+      watch: true,
+      allowWatchBookmarks: true,
+      resourceVersion: this.position,
+      timeoutSeconds,
+      labelSelector,
+      fieldSelector,
+    };
+    const request = { path: await this.resource.collectionPath(this.namespace), query, signal };
+    let healthy: NodeJS.Timeout | undefined;
+    // Headers prove little: an error may be the first event.
+    const onOpen = (): void => {
+      healthy = setTimeout(() => health.recover(this.#subject), 250);
+    };
+    try {
+      await client.stream<{ type: EventType | 'BOOKMARK' | 'ERROR'; object: KubeObject & { code?: number } }>(
+        request,
+        timeoutSeconds * 1100 + 1000,
+        onOpen,
+        ({ type, object }) => {
+          if (type === 'ERROR') throw apiErrorOf(object.code ?? 500, JSON.stringify(object));
+          this.position = object.metadata.resourceVersion;
+          if (type !== 'BOOKMARK') this.sink.event(type, this.resource.tidy(object));
+        },
+      );
+    } finally {
+      clearTimeout(healthy);
+    }
+  }
+}
