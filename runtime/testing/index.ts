@@ -1,1 +1,3 @@
 export { type ControlPlane, type ControlPlaneOptions, startControlPlane } from './control-plane.js';
+export { type FaultProxy, startFaultProxy } from './fault-proxy.js';
+export type { Fault, FaultRule, ProxiedRequest, RequestMatch } from './fault-rules.js';

@@ -1,4 +1,6 @@
-import { writeFile } from 'node:fs/promises';
+import { readFile, writeFile } from 'node:fs/promises';
+import { UserError } from '../common/errors.js';
+import { findTarget } from '../kube/kubeconfig.js';
 
 export interface Access {
   server: string;
@@ -19,4 +21,12 @@ export async function writeKubeconfig(path: string, { server, ca, token, namespa
     contexts: [{ name, context: { cluster: name, user: name, namespace } }],
   };
   await writeFile(path, JSON.stringify(config, null, 2), { mode: 0o600 });
+}
+
+/** The current context of a kubeconfig like those written here: an HTTPS server, its CA, and a token. */
+export async function readKubeconfig(kubeconfig: string): Promise<Access> {
+  const { server, ca: source, token, namespace } = await findTarget({ kubeconfig });
+  const ca = source?.file ? await readFile(source.file) : Buffer.from(source?.data ?? '', 'base64');
+  if (!ca.length || !token) throw new UserError(`The current context of ${kubeconfig} needs a CA and a token.`);
+  return { server, ca: ca.toString(), token, namespace };
 }
