@@ -1,0 +1,104 @@
+import { randomUUID } from 'node:crypto';
+import { mkdir, rename, writeFile } from 'node:fs/promises';
+import { basename, dirname, join, relative, resolve, sep } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { type BuildFailure, type BuildOptions, type BuildResult, build, type Message } from 'esbuild';
+import { UserError } from '../../runtime/common/errors.js';
+import { entryFile, type Project } from './project.js';
+
+export const bundleName = 'operator.mjs';
+
+// What bundled CommonJS packages expect to find.
+const banner = [
+  'import{createRequire as __opgenRequire}from"node:module";',
+  'var require=__opgenRequire(import.meta.url),__filename=require("node:url").fileURLToPath(import.meta.url),',
+  '__dirname=require("node:path").dirname(__filename);',
+].join('');
+
+const stackTraces = fileURLToPath(new URL('stack-traces.js', import.meta.url));
+
+export function bundleOptions(project: Project): BuildOptions {
+  const contents = `
+    import 'opgen:stack-traces';
+    import { main } from 'opgen:main';
+    import operator from './${entryFile}';
+    await main(operator, process.argv.slice(2));`;
+  const own: Record<string, string> = {
+    'opgen:stack-traces': stackTraces,
+    'opgen:main': join(project.opgen, 'lib/runtime/main.js'),
+  };
+  return {
+    absWorkingDir: project.root,
+    stdin: { contents, resolveDir: project.root, sourcefile: bundleName },
+    // Nothing is written here; it makes the map's paths relative to the project.
+    outfile: bundleName,
+    write: false,
+    bundle: true,
+    external: project.external,
+    platform: 'node',
+    format: 'esm',
+    target: 'node20',
+    banner: { js: banner },
+    // Names are kept, since stack traces show them and code may depend on them.
+    minifyWhitespace: true,
+    minifySyntax: true,
+    // Node quotes the whole line of an uncaught error.
+    lineLimit: 200,
+    sourcemap: 'external',
+    sourcesContent: false,
+    legalComments: 'external',
+    logLevel: 'silent',
+    plugins: [
+      {
+        name: 'opgen',
+        setup: ({ onResolve }) => onResolve({ filter: /^opgen:/ }, ({ path }) => ({ path: own[path] })),
+      },
+    ],
+  };
+}
+
+/** Writes the bundle, its map and its packages' licence notices into `folder`, and gives their names. */
+export async function bundle(
+  project: Project,
+  folder: string,
+  report: (message: string) => void,
+  compile: () => Promise<BuildResult> = () => build(bundleOptions(project)),
+): Promise<string[]> {
+  const { outputFiles = [], warnings } = await compile().catch((error: BuildFailure) => {
+    throw error.errors?.length ? new UserError(error.errors.map(describe).join('\n')) : error;
+  });
+  for (const warning of warnings) report(`Warning: ${describe(warning)}`);
+  await mkdir(folder, { recursive: true });
+  for (const { path, text, contents } of outputFiles) {
+    // By rename, since another process may be starting from the same folder.
+    const partial = join(folder, randomUUID());
+    await writeFile(partial, path.endsWith('.map') ? withPortableSources(text, project) : contents);
+    await rename(partial, join(folder, basename(path)));
+  }
+  return outputFiles.map(({ path }) => basename(path));
+}
+
+function describe({ location, text }: Message): string {
+  if (/^No matching export .* "default"$/.test(text) && location?.file === bundleName) {
+    return `${entryFile} must end with "export default defineOperator({ ... })".`;
+  }
+  const place = location ? `${location.file}:${location.line}:${location.column + 1}: ` : '';
+  const unbundlable =
+    text.includes('".node"') || (text.startsWith('Could not resolve') && location?.file.includes('node_modules/'));
+  return (
+    place + text + (unbundlable ? '. To ship a package unbundled, list it in "opgen.external" in package.json.' : '')
+  );
+}
+
+/** Where opgen happens to be installed is no part of the image. */
+function withPortableSources(text: string, project: Project): string {
+  const map = JSON.parse(text) as { sources: string[] };
+  const generator = join(dirname(stackTraces), '../../..');
+  map.sources = map.sources.map((source) => {
+    const path = resolve(project.root, decodeURI(source));
+    const home = [project.opgen, generator].find((folder) => path.startsWith(join(folder, 'lib') + sep));
+    if (home) return `node_modules/opgen/${relative(home, path).replaceAll(sep, '/')}`;
+    return decodeURI(source).replace(/^\.\.\/.*?node_modules\//, 'node_modules/');
+  });
+  return JSON.stringify(map);
+}
