@@ -26,6 +26,7 @@ export const MutatingWebhookConfiguration = /* @__PURE__ */ defineKind<MutatingW
   statusSubresource: false,
 });
 
+export type MutatingWebhookConfigurationFilter<P extends opgen.Path = opgen.Field<MutatingWebhookConfiguration>> = opgen.Filter<MutatingWebhookConfiguration, P>;
 
 export interface ValidatingAdmissionPolicy {
   apiVersion: 'admissionregistration.k8s.io/v1';
@@ -52,6 +53,7 @@ export const ValidatingAdmissionPolicy = /* @__PURE__ */ defineKind<ValidatingAd
   statusSubresource: true,
 });
 
+export type ValidatingAdmissionPolicyFilter<P extends opgen.Path = opgen.Field<ValidatingAdmissionPolicy>> = opgen.Filter<ValidatingAdmissionPolicy, P>;
 
 export interface ValidatingAdmissionPolicyBinding {
   apiVersion: 'admissionregistration.k8s.io/v1';
@@ -76,6 +78,7 @@ export const ValidatingAdmissionPolicyBinding = /* @__PURE__ */ defineKind<Valid
   statusSubresource: false,
 });
 
+export type ValidatingAdmissionPolicyBindingFilter<P extends opgen.Path = opgen.Field<ValidatingAdmissionPolicyBinding>> = opgen.Filter<ValidatingAdmissionPolicyBinding, P>;
 
 export interface ValidatingWebhookConfiguration {
   apiVersion: 'admissionregistration.k8s.io/v1';
@@ -100,6 +103,7 @@ export const ValidatingWebhookConfiguration = /* @__PURE__ */ defineKind<Validat
   statusSubresource: false,
 });
 
+export type ValidatingWebhookConfigurationFilter<P extends opgen.Path = opgen.Field<ValidatingWebhookConfiguration>> = opgen.Filter<ValidatingWebhookConfiguration, P>;
 
 export interface AuditAnnotation {
   key: string;

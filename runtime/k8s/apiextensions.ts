@@ -27,6 +27,7 @@ export const CustomResourceDefinition = /* @__PURE__ */ defineKind<CustomResourc
   statusSubresource: true,
 });
 
+export type CustomResourceDefinitionFilter<P extends opgen.Path = opgen.Field<CustomResourceDefinition>> = opgen.Filter<CustomResourceDefinition, P>;
 
 export interface CustomResourceColumnDefinition {
   description?: string;

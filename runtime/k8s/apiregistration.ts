@@ -27,6 +27,7 @@ export const APIService = /* @__PURE__ */ defineKind<APIService, APIServiceInput
   statusSubresource: true,
 });
 
+export type APIServiceFilter<P extends opgen.Path = opgen.Field<APIService>> = opgen.Filter<APIService, P>;
 
 export interface APIServiceCondition {
   lastTransitionTime?: string | null;

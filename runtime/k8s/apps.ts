@@ -29,6 +29,7 @@ export const ControllerRevision = /* @__PURE__ */ defineKind<ControllerRevision,
   statusSubresource: false,
 });
 
+export type ControllerRevisionFilter<P extends opgen.Path = opgen.Field<ControllerRevision>> = opgen.Filter<ControllerRevision, P>;
 
 export interface DaemonSet {
   apiVersion: 'apps/v1';
@@ -55,6 +56,7 @@ export const DaemonSet = /* @__PURE__ */ defineKind<DaemonSet, DaemonSetInput>({
   statusSubresource: true,
 });
 
+export type DaemonSetFilter<P extends opgen.Path = opgen.Field<DaemonSet>> = opgen.Filter<DaemonSet, P>;
 
 export interface Deployment {
   apiVersion: 'apps/v1';
@@ -81,6 +83,7 @@ export const Deployment = /* @__PURE__ */ defineKind<Deployment, DeploymentInput
   statusSubresource: true,
 });
 
+export type DeploymentFilter<P extends opgen.Path = opgen.Field<Deployment>> = opgen.Filter<Deployment, P>;
 
 export interface ReplicaSet {
   apiVersion: 'apps/v1';
@@ -107,6 +110,7 @@ export const ReplicaSet = /* @__PURE__ */ defineKind<ReplicaSet, ReplicaSetInput
   statusSubresource: true,
 });
 
+export type ReplicaSetFilter<P extends opgen.Path = opgen.Field<ReplicaSet>> = opgen.Filter<ReplicaSet, P>;
 
 export interface StatefulSet {
   apiVersion: 'apps/v1';
@@ -133,6 +137,7 @@ export const StatefulSet = /* @__PURE__ */ defineKind<StatefulSet, StatefulSetIn
   statusSubresource: true,
 });
 
+export type StatefulSetFilter<P extends opgen.Path = opgen.Field<StatefulSet>> = opgen.Filter<StatefulSet, P>;
 
 export interface DaemonSetCondition {
   lastTransitionTime?: string | null;

@@ -25,6 +25,7 @@ export const SelfSubjectReview = /* @__PURE__ */ defineKind<SelfSubjectReview, S
   statusSubresource: false,
 });
 
+export type SelfSubjectReviewFilter<P extends opgen.Path = opgen.Field<SelfSubjectReview>> = opgen.Filter<SelfSubjectReview, P>;
 
 export interface TokenReview {
   apiVersion: 'authentication.k8s.io/v1';
@@ -51,6 +52,7 @@ export const TokenReview = /* @__PURE__ */ defineKind<TokenReview, TokenReviewIn
   statusSubresource: false,
 });
 
+export type TokenReviewFilter<P extends opgen.Path = opgen.Field<TokenReview>> = opgen.Filter<TokenReview, P>;
 
 export interface SelfSubjectReviewStatus {
   userInfo?: UserInfo;

@@ -28,6 +28,7 @@ export const LocalSubjectAccessReview = /* @__PURE__ */ defineKind<LocalSubjectA
   statusSubresource: false,
 });
 
+export type LocalSubjectAccessReviewFilter<P extends opgen.Path = opgen.Field<LocalSubjectAccessReview>> = opgen.Filter<LocalSubjectAccessReview, P>;
 
 export interface SelfSubjectAccessReview {
   apiVersion: 'authorization.k8s.io/v1';
@@ -54,6 +55,7 @@ export const SelfSubjectAccessReview = /* @__PURE__ */ defineKind<SelfSubjectAcc
   statusSubresource: false,
 });
 
+export type SelfSubjectAccessReviewFilter<P extends opgen.Path = opgen.Field<SelfSubjectAccessReview>> = opgen.Filter<SelfSubjectAccessReview, P>;
 
 export interface SelfSubjectRulesReview {
   apiVersion: 'authorization.k8s.io/v1';
@@ -80,6 +82,7 @@ export const SelfSubjectRulesReview = /* @__PURE__ */ defineKind<SelfSubjectRule
   statusSubresource: false,
 });
 
+export type SelfSubjectRulesReviewFilter<P extends opgen.Path = opgen.Field<SelfSubjectRulesReview>> = opgen.Filter<SelfSubjectRulesReview, P>;
 
 export interface SubjectAccessReview {
   apiVersion: 'authorization.k8s.io/v1';
@@ -106,6 +109,7 @@ export const SubjectAccessReview = /* @__PURE__ */ defineKind<SubjectAccessRevie
   statusSubresource: false,
 });
 
+export type SubjectAccessReviewFilter<P extends opgen.Path = opgen.Field<SubjectAccessReview>> = opgen.Filter<SubjectAccessReview, P>;
 
 export interface FieldSelectorAttributes {
   rawSelector?: string;

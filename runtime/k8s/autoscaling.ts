@@ -28,6 +28,7 @@ export const HorizontalPodAutoscaler = /* @__PURE__ */ defineKind<HorizontalPodA
   statusSubresource: true,
 });
 
+export type HorizontalPodAutoscalerFilter<P extends opgen.Path = opgen.Field<HorizontalPodAutoscaler>> = opgen.Filter<HorizontalPodAutoscaler, P>;
 
 export interface AutoscalingV1HorizontalPodAutoscaler {
   apiVersion: 'autoscaling/v1';
@@ -54,6 +55,7 @@ export const AutoscalingV1HorizontalPodAutoscaler = /* @__PURE__ */ defineKind<A
   statusSubresource: true,
 });
 
+export type AutoscalingV1HorizontalPodAutoscalerFilter<P extends opgen.Path = opgen.Field<AutoscalingV1HorizontalPodAutoscaler>> = opgen.Filter<AutoscalingV1HorizontalPodAutoscaler, P>;
 
 export interface ContainerResourceMetricSource {
   container: string;

@@ -29,6 +29,7 @@ export const CronJob = /* @__PURE__ */ defineKind<CronJob, CronJobInput>({
   statusSubresource: true,
 });
 
+export type CronJobFilter<P extends opgen.Path = opgen.Field<CronJob>> = opgen.Filter<CronJob, P>;
 
 export interface Job {
   apiVersion: 'batch/v1';
@@ -55,6 +56,7 @@ export const Job = /* @__PURE__ */ defineKind<Job, JobInput>({
   statusSubresource: true,
 });
 
+export type JobFilter<P extends opgen.Path = opgen.Field<Job>> = opgen.Filter<Job, P>;
 
 export interface CronJobSpec {
   concurrencyPolicy?: 'Allow' | 'Forbid' | 'Replace';

@@ -27,6 +27,7 @@ export const CertificateSigningRequest = /* @__PURE__ */ defineKind<CertificateS
   statusSubresource: true,
 });
 
+export type CertificateSigningRequestFilter<P extends opgen.Path = opgen.Field<CertificateSigningRequest>> = opgen.Filter<CertificateSigningRequest, P>;
 
 export interface CertificateSigningRequestCondition {
   lastTransitionTime?: string | null;

@@ -25,6 +25,7 @@ export const Lease = /* @__PURE__ */ defineKind<Lease, LeaseInput>({
   statusSubresource: false,
 });
 
+export type LeaseFilter<P extends opgen.Path = opgen.Field<Lease>> = opgen.Filter<Lease, P>;
 
 export interface LeaseSpec {
   acquireTime?: string | null;

@@ -26,6 +26,7 @@ export const Binding = /* @__PURE__ */ defineKind<Binding, BindingInput>({
   statusSubresource: false,
 });
 
+export type BindingFilter<P extends opgen.Path = opgen.Field<Binding>> = opgen.Filter<Binding, P>;
 
 export interface ComponentStatus {
   apiVersion: 'v1';
@@ -50,6 +51,7 @@ export const ComponentStatus = /* @__PURE__ */ defineKind<ComponentStatus, Compo
   statusSubresource: false,
 });
 
+export type ComponentStatusFilter<P extends opgen.Path = opgen.Field<ComponentStatus>> = opgen.Filter<ComponentStatus, P>;
 
 export interface ConfigMap {
   apiVersion: 'v1';
@@ -78,6 +80,7 @@ export const ConfigMap = /* @__PURE__ */ defineKind<ConfigMap, ConfigMapInput>({
   statusSubresource: false,
 });
 
+export type ConfigMapFilter<P extends opgen.Path = opgen.Field<ConfigMap>> = opgen.Filter<ConfigMap, P>;
 
 export interface Endpoints {
   apiVersion: 'v1';
@@ -102,6 +105,7 @@ export const Endpoints = /* @__PURE__ */ defineKind<Endpoints, EndpointsInput>({
   statusSubresource: false,
 });
 
+export type EndpointsFilter<P extends opgen.Path = opgen.Field<Endpoints>> = opgen.Filter<Endpoints, P>;
 
 export interface Event {
   apiVersion: 'v1';
@@ -152,6 +156,7 @@ export const Event = /* @__PURE__ */ defineKind<Event, EventInput>({
   statusSubresource: false,
 });
 
+export type EventFilter<P extends opgen.Path = opgen.Field<Event>> = opgen.Filter<Event, P>;
 
 export interface LimitRange {
   apiVersion: 'v1';
@@ -176,6 +181,7 @@ export const LimitRange = /* @__PURE__ */ defineKind<LimitRange, LimitRangeInput
   statusSubresource: false,
 });
 
+export type LimitRangeFilter<P extends opgen.Path = opgen.Field<LimitRange>> = opgen.Filter<LimitRange, P>;
 
 export interface Namespace {
   apiVersion: 'v1';
@@ -202,6 +208,7 @@ export const Namespace = /* @__PURE__ */ defineKind<Namespace, NamespaceInput>({
   statusSubresource: true,
 });
 
+export type NamespaceFilter<P extends opgen.Path = opgen.Field<Namespace>> = opgen.Filter<Namespace, P>;
 
 export interface Node {
   apiVersion: 'v1';
@@ -228,6 +235,7 @@ export const Node = /* @__PURE__ */ defineKind<Node, NodeInput>({
   statusSubresource: true,
 });
 
+export type NodeFilter<P extends opgen.Path = opgen.Field<Node>> = opgen.Filter<Node, P>;
 
 export interface PersistentVolume {
   apiVersion: 'v1';
@@ -254,6 +262,7 @@ export const PersistentVolume = /* @__PURE__ */ defineKind<PersistentVolume, Per
   statusSubresource: true,
 });
 
+export type PersistentVolumeFilter<P extends opgen.Path = opgen.Field<PersistentVolume>> = opgen.Filter<PersistentVolume, P>;
 
 export interface PersistentVolumeClaim {
   apiVersion: 'v1';
@@ -280,6 +289,7 @@ export const PersistentVolumeClaim = /* @__PURE__ */ defineKind<PersistentVolume
   statusSubresource: true,
 });
 
+export type PersistentVolumeClaimFilter<P extends opgen.Path = opgen.Field<PersistentVolumeClaim>> = opgen.Filter<PersistentVolumeClaim, P>;
 
 export interface Pod {
   apiVersion: 'v1';
@@ -306,6 +316,7 @@ export const Pod = /* @__PURE__ */ defineKind<Pod, PodInput>({
   statusSubresource: true,
 });
 
+export type PodFilter<P extends opgen.Path = opgen.Field<Pod>> = opgen.Filter<Pod, P>;
 
 export interface PodTemplate {
   apiVersion: 'v1';
@@ -330,6 +341,7 @@ export const PodTemplate = /* @__PURE__ */ defineKind<PodTemplate, PodTemplateIn
   statusSubresource: false,
 });
 
+export type PodTemplateFilter<P extends opgen.Path = opgen.Field<PodTemplate>> = opgen.Filter<PodTemplate, P>;
 
 export interface ReplicationController {
   apiVersion: 'v1';
@@ -356,6 +368,7 @@ export const ReplicationController = /* @__PURE__ */ defineKind<ReplicationContr
   statusSubresource: true,
 });
 
+export type ReplicationControllerFilter<P extends opgen.Path = opgen.Field<ReplicationController>> = opgen.Filter<ReplicationController, P>;
 
 export interface ResourceQuota {
   apiVersion: 'v1';
@@ -382,6 +395,7 @@ export const ResourceQuota = /* @__PURE__ */ defineKind<ResourceQuota, ResourceQ
   statusSubresource: true,
 });
 
+export type ResourceQuotaFilter<P extends opgen.Path = opgen.Field<ResourceQuota>> = opgen.Filter<ResourceQuota, P>;
 
 export interface Secret {
   apiVersion: 'v1';
@@ -412,6 +426,7 @@ export const Secret = /* @__PURE__ */ defineKind<Secret, SecretInput>({
   statusSubresource: false,
 });
 
+export type SecretFilter<P extends opgen.Path = opgen.Field<Secret>> = opgen.Filter<Secret, P>;
 
 export interface Service {
   apiVersion: 'v1';
@@ -438,6 +453,7 @@ export const Service = /* @__PURE__ */ defineKind<Service, ServiceInput>({
   statusSubresource: true,
 });
 
+export type ServiceFilter<P extends opgen.Path = opgen.Field<Service>> = opgen.Filter<Service, P>;
 
 export interface ServiceAccount {
   apiVersion: 'v1';
@@ -466,6 +482,7 @@ export const ServiceAccount = /* @__PURE__ */ defineKind<ServiceAccount, Service
   statusSubresource: false,
 });
 
+export type ServiceAccountFilter<P extends opgen.Path = opgen.Field<ServiceAccount>> = opgen.Filter<ServiceAccount, P>;
 
 export interface AWSElasticBlockStoreVolumeSource {
   fsType?: string;

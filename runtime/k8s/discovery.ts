@@ -30,6 +30,7 @@ export const EndpointSlice = /* @__PURE__ */ defineKind<EndpointSlice, EndpointS
   statusSubresource: false,
 });
 
+export type EndpointSliceFilter<P extends opgen.Path = opgen.Field<EndpointSlice>> = opgen.Filter<EndpointSlice, P>;
 
 export interface Endpoint {
   addresses: string[];

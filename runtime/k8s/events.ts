@@ -52,6 +52,7 @@ export const EventsV1Event = /* @__PURE__ */ defineKind<EventsV1Event, EventsV1E
   statusSubresource: false,
 });
 
+export type EventsV1EventFilter<P extends opgen.Path = opgen.Field<EventsV1Event>> = opgen.Filter<EventsV1Event, P>;
 
 export interface EventsV1EventSeries {
   count: number;

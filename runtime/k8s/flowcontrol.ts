@@ -27,6 +27,7 @@ export const FlowSchema = /* @__PURE__ */ defineKind<FlowSchema, FlowSchemaInput
   statusSubresource: true,
 });
 
+export type FlowSchemaFilter<P extends opgen.Path = opgen.Field<FlowSchema>> = opgen.Filter<FlowSchema, P>;
 
 export interface PriorityLevelConfiguration {
   apiVersion: 'flowcontrol.apiserver.k8s.io/v1';
@@ -53,6 +54,7 @@ export const PriorityLevelConfiguration = /* @__PURE__ */ defineKind<PriorityLev
   statusSubresource: true,
 });
 
+export type PriorityLevelConfigurationFilter<P extends opgen.Path = opgen.Field<PriorityLevelConfiguration>> = opgen.Filter<PriorityLevelConfiguration, P>;
 
 export interface ExemptPriorityLevelConfiguration {
   lendablePercent?: number;

@@ -27,6 +27,7 @@ export const IPAddress = /* @__PURE__ */ defineKind<IPAddress, IPAddressInput>({
   statusSubresource: false,
 });
 
+export type IPAddressFilter<P extends opgen.Path = opgen.Field<IPAddress>> = opgen.Filter<IPAddress, P>;
 
 export interface Ingress {
   apiVersion: 'networking.k8s.io/v1';
@@ -53,6 +54,7 @@ export const Ingress = /* @__PURE__ */ defineKind<Ingress, IngressInput>({
   statusSubresource: true,
 });
 
+export type IngressFilter<P extends opgen.Path = opgen.Field<Ingress>> = opgen.Filter<Ingress, P>;
 
 export interface IngressClass {
   apiVersion: 'networking.k8s.io/v1';
@@ -77,6 +79,7 @@ export const IngressClass = /* @__PURE__ */ defineKind<IngressClass, IngressClas
   statusSubresource: false,
 });
 
+export type IngressClassFilter<P extends opgen.Path = opgen.Field<IngressClass>> = opgen.Filter<IngressClass, P>;
 
 export interface NetworkPolicy {
   apiVersion: 'networking.k8s.io/v1';
@@ -101,6 +104,7 @@ export const NetworkPolicy = /* @__PURE__ */ defineKind<NetworkPolicy, NetworkPo
   statusSubresource: false,
 });
 
+export type NetworkPolicyFilter<P extends opgen.Path = opgen.Field<NetworkPolicy>> = opgen.Filter<NetworkPolicy, P>;
 
 export interface ServiceCIDR {
   apiVersion: 'networking.k8s.io/v1';
@@ -127,6 +131,7 @@ export const ServiceCIDR = /* @__PURE__ */ defineKind<ServiceCIDR, ServiceCIDRIn
   statusSubresource: true,
 });
 
+export type ServiceCIDRFilter<P extends opgen.Path = opgen.Field<ServiceCIDR>> = opgen.Filter<ServiceCIDR, P>;
 
 export interface HTTPIngressPath {
   backend: IngressBackend;

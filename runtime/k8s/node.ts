@@ -30,6 +30,7 @@ export const RuntimeClass = /* @__PURE__ */ defineKind<RuntimeClass, RuntimeClas
   statusSubresource: false,
 });
 
+export type RuntimeClassFilter<P extends opgen.Path = opgen.Field<RuntimeClass>> = opgen.Filter<RuntimeClass, P>;
 
 export interface Overhead {
   podFixed?: { [key: string]: number | string };

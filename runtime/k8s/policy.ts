@@ -28,6 +28,7 @@ export const PodDisruptionBudget = /* @__PURE__ */ defineKind<PodDisruptionBudge
   statusSubresource: true,
 });
 
+export type PodDisruptionBudgetFilter<P extends opgen.Path = opgen.Field<PodDisruptionBudget>> = opgen.Filter<PodDisruptionBudget, P>;
 
 export interface PodDisruptionBudgetSpec {
   maxUnavailable?: number | string;

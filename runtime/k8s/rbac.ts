@@ -28,6 +28,7 @@ export const ClusterRole = /* @__PURE__ */ defineKind<ClusterRole, ClusterRoleIn
   statusSubresource: false,
 });
 
+export type ClusterRoleFilter<P extends opgen.Path = opgen.Field<ClusterRole>> = opgen.Filter<ClusterRole, P>;
 
 export interface ClusterRoleBinding {
   apiVersion: 'rbac.authorization.k8s.io/v1';
@@ -54,6 +55,7 @@ export const ClusterRoleBinding = /* @__PURE__ */ defineKind<ClusterRoleBinding,
   statusSubresource: false,
 });
 
+export type ClusterRoleBindingFilter<P extends opgen.Path = opgen.Field<ClusterRoleBinding>> = opgen.Filter<ClusterRoleBinding, P>;
 
 export interface Role {
   apiVersion: 'rbac.authorization.k8s.io/v1';
@@ -78,6 +80,7 @@ export const Role = /* @__PURE__ */ defineKind<Role, RoleInput>({
   statusSubresource: false,
 });
 
+export type RoleFilter<P extends opgen.Path = opgen.Field<Role>> = opgen.Filter<Role, P>;
 
 export interface RoleBinding {
   apiVersion: 'rbac.authorization.k8s.io/v1';
@@ -104,6 +107,7 @@ export const RoleBinding = /* @__PURE__ */ defineKind<RoleBinding, RoleBindingIn
   statusSubresource: false,
 });
 
+export type RoleBindingFilter<P extends opgen.Path = opgen.Field<RoleBinding>> = opgen.Filter<RoleBinding, P>;
 
 export interface AggregationRule {
   clusterRoleSelectors?: LabelSelector[];

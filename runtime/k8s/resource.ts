@@ -27,6 +27,7 @@ export const DeviceClass = /* @__PURE__ */ defineKind<DeviceClass, DeviceClassIn
   statusSubresource: false,
 });
 
+export type DeviceClassFilter<P extends opgen.Path = opgen.Field<DeviceClass>> = opgen.Filter<DeviceClass, P>;
 
 export interface ResourceClaim {
   apiVersion: 'resource.k8s.io/v1';
@@ -53,6 +54,7 @@ export const ResourceClaim = /* @__PURE__ */ defineKind<ResourceClaim, ResourceC
   statusSubresource: true,
 });
 
+export type ResourceClaimFilter<P extends opgen.Path = opgen.Field<ResourceClaim>> = opgen.Filter<ResourceClaim, P>;
 
 export interface ResourceClaimTemplate {
   apiVersion: 'resource.k8s.io/v1';
@@ -77,6 +79,7 @@ export const ResourceClaimTemplate = /* @__PURE__ */ defineKind<ResourceClaimTem
   statusSubresource: false,
 });
 
+export type ResourceClaimTemplateFilter<P extends opgen.Path = opgen.Field<ResourceClaimTemplate>> = opgen.Filter<ResourceClaimTemplate, P>;
 
 export interface ResourceSlice {
   apiVersion: 'resource.k8s.io/v1';
@@ -101,6 +104,7 @@ export const ResourceSlice = /* @__PURE__ */ defineKind<ResourceSlice, ResourceS
   statusSubresource: false,
 });
 
+export type ResourceSliceFilter<P extends opgen.Path = opgen.Field<ResourceSlice>> = opgen.Filter<ResourceSlice, P>;
 
 export interface AllocatedDeviceStatus {
   conditions?: Condition[];

@@ -31,3 +31,4 @@ export const PriorityClass = /* @__PURE__ */ defineKind<PriorityClass, PriorityC
   statusSubresource: false,
 });
 
+export type PriorityClassFilter<P extends opgen.Path = opgen.Field<PriorityClass>> = opgen.Filter<PriorityClass, P>;

@@ -27,6 +27,7 @@ export const CSIDriver = /* @__PURE__ */ defineKind<CSIDriver, CSIDriverInput>({
   statusSubresource: false,
 });
 
+export type CSIDriverFilter<P extends opgen.Path = opgen.Field<CSIDriver>> = opgen.Filter<CSIDriver, P>;
 
 export interface CSINode {
   apiVersion: 'storage.k8s.io/v1';
@@ -51,6 +52,7 @@ export const CSINode = /* @__PURE__ */ defineKind<CSINode, CSINodeInput>({
   statusSubresource: false,
 });
 
+export type CSINodeFilter<P extends opgen.Path = opgen.Field<CSINode>> = opgen.Filter<CSINode, P>;
 
 export interface CSIStorageCapacity {
   apiVersion: 'storage.k8s.io/v1';
@@ -81,6 +83,7 @@ export const CSIStorageCapacity = /* @__PURE__ */ defineKind<CSIStorageCapacity,
   statusSubresource: false,
 });
 
+export type CSIStorageCapacityFilter<P extends opgen.Path = opgen.Field<CSIStorageCapacity>> = opgen.Filter<CSIStorageCapacity, P>;
 
 export interface StorageClass {
   apiVersion: 'storage.k8s.io/v1';
@@ -117,6 +120,7 @@ export const StorageClass = /* @__PURE__ */ defineKind<StorageClass, StorageClas
   statusSubresource: false,
 });
 
+export type StorageClassFilter<P extends opgen.Path = opgen.Field<StorageClass>> = opgen.Filter<StorageClass, P>;
 
 export interface VolumeAttachment {
   apiVersion: 'storage.k8s.io/v1';
@@ -143,6 +147,7 @@ export const VolumeAttachment = /* @__PURE__ */ defineKind<VolumeAttachment, Vol
   statusSubresource: true,
 });
 
+export type VolumeAttachmentFilter<P extends opgen.Path = opgen.Field<VolumeAttachment>> = opgen.Filter<VolumeAttachment, P>;
 
 export interface VolumeAttributesClass {
   apiVersion: 'storage.k8s.io/v1';
@@ -169,6 +174,7 @@ export const VolumeAttributesClass = /* @__PURE__ */ defineKind<VolumeAttributes
   statusSubresource: false,
 });
 
+export type VolumeAttributesClassFilter<P extends opgen.Path = opgen.Field<VolumeAttributesClass>> = opgen.Filter<VolumeAttributesClass, P>;
 
 export interface CSIDriverSpec {
   attachRequired?: boolean;
