@@ -1,6 +1,7 @@
 export type { Settings } from './common/settings.js';
 export type { Change } from './diff/diff.js';
 export type { Field, Path } from './diff/path-types.js';
+export { AdmissionError, type MutateContext, type ValidateContext } from './handlers/admission.js';
 export type { ChangeContext, Children, Context, Handled, Owner } from './handlers/context.js';
 export { type OperatorConfig, resource } from './handlers/definition.js';
 export { PermanentError, TemporaryError } from './handlers/failure.js';

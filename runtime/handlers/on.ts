@@ -1,6 +1,7 @@
 import type { Path } from '../diff/path-types.js';
 import type { Kind } from '../kube/kind.js';
 import type { KubeObject } from '../kube/object.js';
+import { convertHandler, type OnConvert, type OnMutate, type OnValidate, reviewHandler } from './admission.js';
 import { daemonHandler, type OnDaemon, type OnTimer, timerHandler } from './background.js';
 import { changeHandler, type OnChange, type OnDelete, type OnField, type OnUpdate } from './change.js';
 import type { Context, EventView, ProcessContext } from './context.js';
@@ -54,6 +55,12 @@ export interface On {
   readonly timer: OnTimer;
   /** One long task for each matching object while it lives. It must end when `signal` is aborted. */
   readonly daemon: OnDaemon;
+  /** For the API server, on every replica. It denies a request by throwing `AdmissionError`. */
+  readonly validate: OnValidate;
+  /** For the API server, on every replica. It edits `object` in place. */
+  readonly mutate: OnMutate;
+  /** Translates between two versions of a CRD for the API server. */
+  readonly convert: OnConvert;
   /** Before anything is watched. A failure stops the operator. */
   readonly startup: OnProcess<FailureOptions>;
   /** After all other handlers have stopped. */
@@ -72,6 +79,9 @@ export const on: On = {
   event: (...args: unknown[]) => objectHandler('event', args, ['timeout']).handler,
   timer: timerHandler,
   daemon: daemonHandler,
+  validate: reviewHandler('validate'),
+  mutate: reviewHandler('mutate'),
+  convert: convertHandler,
   startup: processHandler('startup', failureOptionNames),
   cleanup: processHandler('cleanup', failureOptionNames),
   probe: processHandler('probe', []),

@@ -1,0 +1,112 @@
+// What a webhook is never asked about. The API server applies all of it, so it holds while no replica runs.
+import { marksOf } from '../common/names.js';
+import type { Settings } from '../common/settings.js';
+import type { ReviewHandler } from '../handlers/admission.js';
+import { resourceName } from '../kube/kind.js';
+import { namespaceScope } from '../watch/namespaces.js';
+
+export type Identity = Pick<Settings, 'name' | 'prefix' | 'homeNamespace' | 'namespaces'>;
+
+interface Requirement {
+  key: string;
+  operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist';
+  values?: string[];
+}
+
+const NAMESPACE_NAME = 'kubernetes.io/metadata.name';
+const text = JSON.stringify;
+
+/** The operator's pods, Lease and state need its home, and every pod needs the system's. Its own kinds are safe there. */
+export function sparedNamespaces({ kind }: ReviewHandler, { homeNamespace, namespaces }: Identity): string[] {
+  const system = ['kube-node-lease', 'kube-system'].filter((name) => !namespaces.includes(name));
+  return kind.own ? [] : [...new Set([homeNamespace, ...system])];
+}
+
+export function namespaceRequirements(handler: ReviewHandler, identity: Identity): Requirement[] {
+  const spared = sparedNamespaces(handler, identity);
+  const { names } = namespaceScope(identity.namespaces);
+  const requirements: Requirement[] = [];
+  if (spared.length > 0) requirements.push({ key: NAMESPACE_NAME, operator: 'NotIn', values: spared });
+  if (names?.length && handler.kind.namespaced !== false)
+    requirements.push({ key: NAMESPACE_NAME, operator: 'In', values: [...names] });
+  return requirements;
+}
+
+/** The label filters that the server can apply. Predicates are left to the operator. */
+export function labelRequirements({ filter }: ReviewHandler): Requirement[] {
+  return Object.entries(filter.labels ?? {}).flatMap(([key, test]): Requirement[] => {
+    if (typeof test === 'string') return [{ key, operator: 'In', values: [test] }];
+    const present = (test as { 'opgen:present'?: boolean })['opgen:present'];
+    return present === undefined ? [] : [{ key, operator: present ? 'Exists' : 'DoesNotExist' }];
+  });
+}
+
+/** CEL for a part of the object before and after. Neither has a schema there, so any part may be missing. */
+const both = (path: string, absent: string): [string, string] => [
+  `oldObject.${path}.orValue(${absent})`,
+  `object.${path}.orValue(${absent})`,
+];
+
+const same = ([before, after]: [string, string]): string => `${before} == ${after}`;
+
+/** CEL: two maps are equal but for the keys `k` that are `free`. */
+const sameBut = ([before, after]: [string, string], free: string): string =>
+  `${before}.all(k, ${free} || k in ${after}) && ${after}.all(k, ${free} || k in ${before} && ${before}[k] == ${after}[k])`;
+
+const byOperator = ({ homeNamespace }: Identity): string =>
+  `request.userInfo.username.startsWith(${text(`system:serviceaccount:${homeNamespace}:`)})`;
+
+/**
+ * CEL: the update only keeps the operator's books or lets a deletion go on. It goes by what changes, so that nothing
+ * else can ride along, and so that it holds for a laptop and for `opgen remove-finalizers` too.
+ */
+function isBookkeeping(identity: Identity): string {
+  const { finalizer, stateAnnotation, retryAnnotation } = marksOf(identity);
+  const finalizers = both('metadata.?finalizers', '[]');
+  const othersFinalizers = finalizers.map((list) => `${list}.filter(f, f != ${text(finalizer)})`) as typeof finalizers;
+  const marks = [stateAnnotation, retryAnnotation];
+  const untouched = [
+    finalizers,
+    ...marks.map((key) => both(`metadata.?annotations[?${text(key)}]`, '""')),
+    both('?status.?opgen', '{}'),
+  ];
+  const isDeleting = 'has(oldObject.metadata.deletionTimestamp)';
+  const nothingElse = [
+    `!(${untouched.map(same).join(' && ')})`,
+    `(${isDeleting} || ${byOperator(identity)} || ${same(othersFinalizers)})`,
+    `(${isDeleting} || ${same(both('metadata.?ownerReferences', '[]'))})`,
+    same(both('metadata.?labels', '{}')),
+    sameBut(both('metadata.?annotations', '{}'), `k in ${text(marks)}`),
+    sameBut(['oldObject', 'object'], 'k in ["metadata", "status"]'),
+    `(${same(both('?status', '{}'))} || ${both('?status', '{}')
+      .map((status) => `type(${status}) == map`)
+      .join(' && ')} && ${sameBut(both('?status', '{}'), 'k == "opgen"')})`,
+  ];
+  return `request.operation == "UPDATE" && (${isDeleting} && ${byOperator(identity)} || ${nothingElse.join(' && ')})`;
+}
+
+/** CEL for globs, which no selector can express. */
+function isServed(globs: readonly string[]): string {
+  const anyOf = (some: string[]): string =>
+    `request.namespace.matches(${text(`^(${some.join('|').replaceAll('*', '.*').replaceAll('?', '.')})$`)})`;
+  const wanted = globs.filter((glob) => !glob.startsWith('!'));
+  const denied = globs.filter((glob) => glob.startsWith('!')).map((glob) => glob.slice(1));
+  const tests = [wanted.length > 0 && anyOf(wanted), denied.length > 0 && `!${anyOf(denied)}`].filter(Boolean);
+  return `request.?namespace.orValue("") == "" || ${tests.join(' && ')}`;
+}
+
+export function matchConditions(handler: ReviewHandler, identity: Identity): { name: string; expression: string }[] {
+  const { kind, operations, carriesWholeObject } = handler;
+  const { namespaces } = identity;
+  const hasGlobs = namespaces.length > 0 && !namespaceScope(namespaces).names?.length;
+  const conditions = {
+    'not-bookkeeping': carriesWholeObject && operations.includes('UPDATE') && `!(${isBookkeeping(identity)})`,
+    'served-namespace': hasGlobs && kind.namespaced !== false && isServed(namespaces),
+    'not-opgen-secret':
+      resourceName(kind) === 'secrets' &&
+      '!(object == null ? oldObject : object).?type.orValue("").startsWith("opgen.dev/")',
+    // It has to set the caBundle of its CRDs before it can be ready.
+    'not-the-operator': kind.group === 'apiextensions.k8s.io' && `!${byOperator(identity)}`,
+  };
+  return Object.entries(conditions).flatMap(([name, expression]) => (expression ? [{ name, expression }] : []));
+}
