@@ -17,26 +17,38 @@ export interface Interface {
   readonly doc: Doc;
   readonly fields: readonly Field[];
   readonly open: boolean;
+  /** The type that it extends. */
+  readonly base?: string;
 }
 
 const WIDTH = 120;
 const STRING_LITERAL = /"(?:[^"\\]|\\.)*"/g;
 
+/** Stands for the name of a shape, so that `Rule[]` and `Port[]` are one schema. */
+const SHAPE = 'Shape';
+
+/** Type expressions by the JSON of their schemas. Most fields share a few, and each is compiled once. */
+const compiled = new Map<string, string>();
+
 /** Writes each interface as TypeScript. */
 export async function declareInterfaces(interfaces: readonly Interface[]): Promise<string[]> {
-  const schemas = interfaces.flatMap(({ fields }) => fields.map(({ type, shapeName }) => schemaOf(type, shapeName)));
-  const types = (await compileTypes(schemas)).values();
-  return interfaces.map(({ name, doc, fields, open }) => {
-    const lines = fields.map((field) => comment(field.doc, '  ') + declareField(field, types.next().value as string));
+  const schemas = interfaces.flatMap(({ fields }) => fields.map(({ type }) => JSON.stringify(schemaOf(type))));
+  await compileTypes([...new Set(schemas)].filter((schema) => !compiled.has(schema)));
+  let next = 0;
+  return interfaces.map(({ name, doc, fields, open, base }) => {
+    const lines = fields.map((field) => {
+      const type = compiled.get(schemas[next++] as string) as string;
+      return comment(field.doc, '  ') + declareField(field, field.shapeName ? type.replace(SHAPE, field.shapeName) : type);
+    });
     if (open) lines.push('  [key: string]: unknown;\n');
-    return `${comment(doc)}export interface ${name} {\n${lines.join('')}}\n`;
+    return `${comment(doc)}export interface ${name}${base ? ` extends ${base}` : ''} {\n${lines.join('')}}\n`;
   });
 }
 
 function declareField({ key, type: { form }, required }: Field, type: string): string {
   const head = `  ${isIdentifier(key) ? key : quote(key)}${required ? '' : '?'}:`;
   // Where a field such as `toString` is left out, every object still inherits one, and the compiler knows it.
-  if (!required && key !== '__proto__' && key in Object.prototype && !key.startsWith('__')) {
+  if (!required && key in Object.prototype && !key.startsWith('__')) {
     return `${head} ${type} | {}[${quote(key)}];\n`;
   }
   if (form !== 'enum' || head.length + type.length + 2 <= WIDTH) return `${head} ${type};\n`;
@@ -44,7 +56,7 @@ function declareField({ key, type: { form }, required }: Field, type: string): s
 }
 
 /** The schema that json-schema-to-typescript gets. It holds no `$ref`, title or limit, and of data only scalars. */
-function schemaOf(type: Type, shapeName: string | undefined): JSONSchema {
+function schemaOf(type: Type): JSONSchema {
   switch (type.form) {
     case 'scalar':
       return { type: type.types.length === 1 ? type.types[0] : [...type.types] };
@@ -53,27 +65,19 @@ function schemaOf(type: Type, shapeName: string | undefined): JSONSchema {
     case 'code':
       return { tsType: type.code };
     case 'object':
-      return { tsType: shapeName };
+      return { tsType: SHAPE };
     case 'list':
-      return { type: 'array', items: schemaOf(type.of, shapeName) };
+      return { type: 'array', items: schemaOf(type.of) };
     case 'map':
-      return { type: 'object', additionalProperties: schemaOf(type.of, shapeName) };
+      return { type: 'object', additionalProperties: schemaOf(type.of) };
     case 'nullable':
-      return { anyOf: [schemaOf(type.of, shapeName), { type: 'null' }] };
+      return { anyOf: [schemaOf(type.of), { type: 'null' }] };
   }
 }
 
-/** The type of each schema, on one line. Most fields share a few types, and each is compiled once. */
-async function compileTypes(schemas: readonly JSONSchema[]): Promise<string[]> {
-  const distinct = new Map<string, number>();
-  const properties: Record<string, JSONSchema> = {};
-  const places = schemas.map((schema) => {
-    const signature = JSON.stringify(schema);
-    const place = distinct.get(signature) ?? distinct.size;
-    distinct.set(signature, place);
-    properties[`t${place}`] = schema;
-    return place;
-  });
+async function compileTypes(schemas: readonly string[]): Promise<void> {
+  if (schemas.length === 0) return;
+  const properties = Object.fromEntries(schemas.map((schema, place) => [`t${place}`, JSON.parse(schema)]));
   const source = await compileQuietly({ type: 'object', properties, additionalProperties: false });
   // Line breaks in literals are escaped, so those that remain are the compiler's own.
   const types = source
@@ -88,8 +92,8 @@ async function compileTypes(schemas: readonly JSONSchema[]): Promise<string[]> {
         .replace(/^\((.*)\) \| null$/s, '$1 | null')
         .replace(STRING_LITERAL, (literal) => quote(JSON.parse(literal))),
     );
-  if (types.length !== distinct.size) throw new Error(`Compiled ${types.length} types from ${distinct.size} schemas`);
-  return places.map((place) => types[place] as string);
+  if (types.length !== schemas.length) throw new Error(`Compiled ${types.length} types from ${schemas.length} schemas`);
+  for (const [place, schema] of schemas.entries()) compiled.set(schema, types[place] as string);
 }
 
 async function compileQuietly(schema: JSONSchema): Promise<string> {

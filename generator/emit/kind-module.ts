@@ -2,8 +2,9 @@ import type { Crd, CrdVersion } from '../crd/model.js';
 import type { Doc } from './comments.js';
 import { declareInterfaces, type Field, type Interface } from './interfaces.js';
 import { declareKind, type KindFacts, kindInterface, STANDARD_FIELDS } from './kind.js';
+import { quote } from './literals.js';
 import { pascalCase, TypeNames } from './names.js';
-import { type Member, type Shape, Shapes, shapeIn } from './shapes.js';
+import { differsAsWritten, type Member, type Shape, Shapes, shapeIn } from './shapes.js';
 
 /** A path at which a shape stands. */
 interface Place {
@@ -54,7 +55,7 @@ export async function kindModule(crd: Crd, version: CrdVersion, own: boolean): P
       if (shape.hasInputForm) aliases.push(alias(`${place.name}Input`, `${first}Input`));
     } else {
       firstNames.set(shape, place.name);
-      interfaces.push(readForm(place), ...(shape.hasInputForm ? [writtenForm(place)] : []));
+      interfaces.push(readForm(place), ...(shape.hasInputForm ? [shortWrittenForm(place, name)] : []));
     }
     if (!shape.hasInputForm && place.path.length === 1) aliases.push(alias(`${place.name}Input`, place.name));
   }
@@ -115,4 +116,17 @@ function writtenForm({ name, shape, children }: Place): Interface {
     }),
   );
   return { name: `${name}Input`, doc: { prose: `${name} as written.`, tags: [] }, fields, open: shape.open };
+}
+
+/** The written form as the read one and its differences, where that can be said. */
+function shortWrittenForm(place: Place, kindName: string): Interface {
+  const { name, shape } = place;
+  const whole = writtenForm(place);
+  const differing = new Set(shape.members.filter(differsAsWritten).map(({ key }) => key));
+  // Omit forgets the named fields of an open type.
+  if (shape.open || differing.size === shape.members.length || kindName === 'Omit') return whole;
+  const keys = [...differing].map(quote);
+  const isShort = 2 * name.length + keys.join(' | ').length <= 80;
+  const base = isShort ? `Omit<${name}, ${keys.join(' | ')}>` : `Omit<\n  ${name},\n${keys.map((key) => `  | ${key}\n`).join('')}>`;
+  return { ...whole, base, fields: whole.fields.filter(({ key }) => differing.has(key)) };
 }

@@ -46,6 +46,9 @@ const EMBEDDED_MEMBERS: readonly Member[] = [
 export const shapeIn = (type: Type): Shape | undefined =>
   type.form === 'object' ? type.shape : 'of' in type ? shapeIn(type.of) : undefined;
 
+export const differsAsWritten = ({ presence, type }: Member): boolean =>
+  presence === 'defaulted' || Boolean(shapeIn(type)?.hasInputForm);
+
 /** Turns schemas into types, and finds the shapes that repeat among them. */
 export class Shapes {
   readonly #shapes = new Map<string, Shape>();
@@ -112,9 +115,7 @@ export class Shapes {
     ]);
     let shape = this.#shapes.get(signature);
     if (!shape) {
-      const hasInputForm = members.some(
-        ({ presence, type }) => presence === 'defaulted' || shapeIn(type)?.hasInputForm,
-      );
+      const hasInputForm = members.some(differsAsWritten);
       shape = { id: this.#shapes.size, members, open, hasInputForm, description };
       this.#shapes.set(signature, shape);
     }

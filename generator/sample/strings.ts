@@ -38,6 +38,7 @@ const READABLE = [
   'example.com',
   'https://example.com',
   'example.com/name',
+  'example.com/name:v1',
   '1m',
   '1Gi',
   '1',
