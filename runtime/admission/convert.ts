@@ -1,0 +1,94 @@
+import { messageOf, UserError } from '../common/errors.js';
+import { marksOf } from '../common/names.js';
+import { clone, isObject, type JsonObject } from '../diff/json.js';
+import { valueAt, withValueAt } from '../diff/path.js';
+import type { ConvertHandler } from '../handlers/admission.js';
+import type { Host } from '../handlers/host.js';
+import { resourceName } from '../kube/kind.js';
+import { keyOf, type MetaInput } from '../kube/object.js';
+import { Deadline } from './deadline.js';
+import { type Call, Refusal, type Route } from './http.js';
+
+/** A whole list can come in one request. */
+const MAX_BYTES = 64 * 2 ** 20;
+
+type Convertible = JsonObject & { apiVersion: string; metadata: MetaInput };
+
+interface Step {
+  readonly handler: ConvertHandler;
+  readonly direction: 'up' | 'down';
+  readonly from: string;
+  readonly to: string;
+}
+
+/** The fewest steps between two versions: v1 to v2 and v2 to v3 also take v3 to v1. */
+function stepsBetween(handlers: readonly ConvertHandler[], from: string, to: string): Step[] {
+  const steps = handlers.flatMap((handler): Step[] => [
+    { handler, direction: 'up', from: handler.older.apiVersion, to: handler.kind.apiVersion },
+    { handler, direction: 'down', from: handler.kind.apiVersion, to: handler.older.apiVersion },
+  ]);
+  const ways = new Map<string, Step[]>([[from, []]]);
+  for (const [version, way] of ways) {
+    if (version === to) return way;
+    for (const step of steps) if (step.from === version && !ways.has(step.to)) ways.set(step.to, [...way, step]);
+  }
+  throw new UserError(`no on.convert leads from ${from} to ${to}`);
+}
+
+const isConvertible = (value: unknown): value is Convertible =>
+  isObject(value) && typeof value.apiVersion === 'string' && isObject(value.metadata);
+
+/** `handlers` are those of one CRD. They wait for no index: the caches may be waiting for them. */
+export function conversionRoute(host: Host, handlers: readonly ConvertHandler[]): Route {
+  const { stateAnnotation, retryAnnotation } = marksOf(host.settings);
+  const bookkeeping = [
+    ['status', 'opgen'],
+    ['metadata', 'annotations', stateAnnotation],
+    ['metadata', 'annotations', retryAnnotation],
+  ];
+
+  async function take({ handler, direction, to }: Step, object: Convertible, deadline: Deadline): Promise<Convertible> {
+    const started = deadline.elapsed;
+    const count = (outcome: 'success' | 'failure'): void =>
+      host.metrics.handlerRan(resourceName(handler.kind), handler.id, outcome, (deadline.elapsed - started) / 1000);
+    try {
+      const copy = clone({ ...object, metadata: { ...object.metadata, managedFields: undefined } });
+      const running = host.within(() => handler[direction](copy as never));
+      const result = await deadline.bound(running, 'it did not finish');
+      if (!isObject(result)) throw new UserError('it must return the fields of the other version');
+      // Of the metadata, the API server lets only these change.
+      const { labels, annotations } = { ...object.metadata, ...(result.metadata as MetaInput | undefined) };
+      const metadata = { ...object.metadata, labels, annotations };
+      const converted = clone({ ...object, ...result, apiVersion: to, kind: object.kind, metadata });
+      count('success');
+      return bookkeeping.reduce((rest, path) => withValueAt(rest, path, valueAt(object, path)) as typeof rest, converted);
+    } catch (error) {
+      count('failure');
+      const key = keyOf({ name: object.metadata.name ?? '(unnamed)', namespace: object.metadata.namespace });
+      const message = `${direction} of the handler ${handler.id} failed on ${key}: ${messageOf(error)}`;
+      throw new UserError(message, { cause: error });
+    }
+  }
+
+  async function answer({ request: { objects, desiredAPIVersion }, milliseconds }: Call): Promise<object> {
+    if (typeof desiredAPIVersion !== 'string' || !Array.isArray(objects) || !objects.every(isConvertible))
+      throw new Refusal(400, 'The review lacks objects, or the version to convert them to');
+    const deadline = new Deadline(milliseconds);
+    try {
+      const convertedObjects: Convertible[] = [];
+      for (let object of objects) {
+        for (const step of stepsBetween(handlers, object.apiVersion, desiredAPIVersion))
+          object = await take(step, object, deadline);
+        convertedObjects.push(object);
+      }
+      return { convertedObjects, result: { status: 'Success' } };
+    } catch (error) {
+      const { cause } = error as Error;
+      const stack = cause instanceof Error && !(cause instanceof UserError) ? cause.stack : undefined;
+      host.log.error(`Cannot convert: ${messageOf(error)}`, { kind: objects[0]?.kind, stack });
+      return { result: { status: 'Failure', message: messageOf(error) } };
+    }
+  }
+
+  return { apiVersion: 'apiextensions.k8s.io/v1', kind: 'ConversionReview', maxBytes: MAX_BYTES, answer };
+}

@@ -1,0 +1,163 @@
+import { messageOf, UserError } from '../common/errors.js';
+import { clone, equal, isObject, type JsonObject } from '../diff/json.js';
+import { valueAt } from '../diff/path.js';
+import {
+  AdmissionError,
+  type Operation,
+  type ReviewHandler,
+  type ReviewTools,
+  type UserInfo,
+} from '../handlers/admission.js';
+import { matchesMetadata, matchesObject, matchesWhen } from '../handlers/filter.js';
+import type { Host } from '../handlers/host.js';
+import { type Api, createApi } from '../kube/api.js';
+import { withoutSecrets } from '../kube/api-error.js';
+import { resourceName } from '../kube/kind.js';
+import { keyOf, type MetaInput } from '../kube/object.js';
+import type { Logger } from '../telemetry/log.js';
+import { namespaceScope } from '../watch/namespaces.js';
+import { toBase64 } from './certificates.js';
+import { Deadline, OutOfTime } from './deadline.js';
+import { type Call, Refusal, type Route } from './http.js';
+import { jsonPatch } from './json-patch.js';
+
+/** Two objects of the 3 MiB that the API server takes, with room for JSON's escapes. */
+const MAX_BYTES = 16 * 2 ** 20;
+
+type Reviewed = JsonObject & { metadata?: MetaInput & { managedFields?: unknown } };
+
+interface View {
+  readonly operation: Operation;
+  readonly object: Reviewed | undefined;
+  readonly old: Reviewed | undefined;
+  readonly name: string | undefined;
+  readonly namespace: string | undefined;
+  readonly user: UserInfo;
+  readonly dryRun: boolean;
+}
+
+function viewOf(handler: ReviewHandler, request: JsonObject): View {
+  const { name, namespace, userInfo } = request;
+  const operation = request.operation as Operation;
+  const carried = (value: unknown, isExpected: boolean): Reviewed | undefined => {
+    if (!isExpected) return undefined;
+    if (!isObject(value) || (handler.carriesWholeObject && !isObject(value.metadata)))
+      throw new Refusal(400, 'The review lacks an object that its operation needs');
+    if (isObject(value.metadata)) delete value.metadata.managedFields;
+    return value;
+  };
+  const object = carried(request.object, operation !== 'DELETE');
+  const old = carried(request.oldObject, operation === 'UPDATE' || operation === 'DELETE');
+  const textOf = (value: unknown): string | undefined => (typeof value === 'string' && value) || undefined;
+  return {
+    operation,
+    object,
+    old,
+    // The deletion of a collection names none of its objects.
+    name: textOf(name) ?? textOf((object ?? old)?.metadata?.name),
+    namespace: handler.kind.namespaced === false ? undefined : textOf(namespace),
+    user: { username: '', groups: [], ...(isObject(userInfo) && userInfo) },
+    dryRun: request.dryRun === true,
+  };
+}
+
+/** Filters test the object as it would be stored, or the one being deleted. A bare `field` must change in an update. */
+function isWanted({ filter }: ReviewHandler, view: View): boolean {
+  const subject = view.object ?? view.old;
+  const metadata = { ...subject?.metadata, name: view.name };
+  const { field } = filter;
+  const passesObject =
+    field && filter.value === undefined && view.operation === 'UPDATE'
+      ? matchesMetadata(filter, metadata) && !equal(valueAt(view.old, field), valueAt(view.object, field))
+      : matchesObject(filter, { ...subject, metadata });
+  return passesObject && matchesWhen(filter, view);
+}
+
+/** These mistakes would otherwise let the request through as it came. */
+function checkResult({ type }: ReviewHandler, result: unknown, object: unknown): void {
+  if (result === false || result instanceof Error)
+    throw new UserError('it returned a refusal. To deny a request, throw AdmissionError');
+  if (type === 'mutate' && isObject(result) && result !== object && ('metadata' in result || 'spec' in result))
+    throw new UserError('it returned an object. Edit `object` in place');
+}
+
+export function reviewRoute(host: Host, handler: ReviewHandler): Route {
+  const { kind, id, type } = handler;
+  const scope = namespaceScope(host.settings.namespaces);
+  let isIndexed = false;
+  void host.indexed.then(() => {
+    isIndexed = true;
+  });
+
+  const logFor = ({ name = '(unnamed)', namespace }: View): Logger =>
+    host.log.child({ kind: kind.kind ?? kind.plural, object: keyOf({ name, namespace }), handler: id });
+
+  function apiFor({ namespace, dryRun }: View, signal: AbortSignal): Api {
+    const guard = (): void => {
+      if (dryRun) throw new UserError('api cannot write in a dry run. Test dryRun first');
+    };
+    return createApi(host.client, { fieldManager: `${host.settings.prefix}/${id}`, namespace, writes: { guard, signal } });
+  }
+
+  function contextOf(view: View, deadline: Deadline, warnings: string[]): View & ReviewTools {
+    return {
+      ...view,
+      // The API server drops a warning that has a control character.
+      warn: (message) => void warnings.push(String(message).replace(/\p{Cc}+/gu, ' ')),
+      get log() {
+        return logFor(view);
+      },
+      get api() {
+        return apiFor(view, deadline.signal);
+      },
+      get signal() {
+        return deadline.signal;
+      },
+    };
+  }
+
+  function verdictOn(error: unknown, view: View, before: unknown, warnings: string[]): object {
+    const secrets = resourceName(kind) === 'secrets' ? [before, view.object, view.old] : [];
+    const safe = (text: string): string => secrets.reduce<string>(withoutSecrets, text);
+    const cause = safe(messageOf(error));
+    if (error instanceof AdmissionError) {
+      logFor(view).info(`Denied ${view.operation} by ${view.user.username}: ${cause}`);
+      return { allowed: false, status: { code: error.code, message: cause }, warnings };
+    }
+    const isLate = error instanceof OutOfTime;
+    const hasStack = error instanceof Error && !isLate && !(error instanceof UserError);
+    logFor(view).error(`Failed on ${view.operation}: ${cause}`, hasStack ? { stack: safe(error.stack ?? '') } : {});
+    const message = `the handler ${id} of ${host.settings.name} failed: ${cause}`;
+    if (handler.failurePolicy === 'Fail') return { allowed: false, status: { code: isLate ? 503 : 500, message }, warnings };
+    return { allowed: true, warnings: [...warnings, message.replace(/\p{Cc}+/gu, ' ')] };
+  }
+
+  async function answer({ request, milliseconds, stringify }: Call): Promise<object> {
+    if (typeof request.operation !== 'string') throw new Refusal(400, 'The review has no operation');
+    // During an upgrade the configuration may be of another version than this replica.
+    if (!handler.operations.includes(request.operation as Operation)) return { allowed: true };
+    const view = viewOf(handler, request);
+    if (view.namespace && !scope.includes(view.namespace)) return { allowed: true };
+
+    const deadline = new Deadline(milliseconds);
+    const count = (outcome: 'success' | 'failure'): void =>
+      host.metrics.handlerRan(resourceName(kind), id, outcome, deadline.elapsed / 1000);
+    const before = type === 'mutate' ? clone(view.object) : undefined;
+    const warnings: string[] = [];
+    try {
+      if (!isIndexed) await deadline.bound(host.indexed, 'its indexes were not complete');
+      if (!host.within(() => isWanted(handler, view))) return { allowed: true };
+      const running = host.within(() => handler.fn(contextOf(view, deadline, warnings) as never));
+      checkResult(handler, await deadline.bound(running, 'it did not finish'), view.object);
+      const patch = before ? jsonPatch(before, clone(view.object)) : [];
+      count('success');
+      if (patch.length === 0) return { allowed: true, warnings };
+      return { allowed: true, warnings, patchType: 'JSONPatch', patch: toBase64(stringify(patch)) };
+    } catch (error) {
+      count(error instanceof AdmissionError ? 'success' : 'failure');
+      return verdictOn(error, view, before, warnings);
+    }
+  }
+
+  return { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', maxBytes: MAX_BYTES, answer };
+}
