@@ -9,7 +9,7 @@ import { entryFile, type Project } from './project.js';
 export const bundleName = 'operator.mjs';
 
 // What bundled CommonJS packages expect to find.
-const banner = [
+export const banner = [
   'import{createRequire as __opgenRequire}from"node:module";',
   'var require=__opgenRequire(import.meta.url),__filename=require("node:url").fileURLToPath(import.meta.url),',
   '__dirname=require("node:path").dirname(__filename);',

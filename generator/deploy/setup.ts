@@ -1,33 +1,23 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { isObject, type JsonObject } from '../../runtime/diff/json.js';
 import { valueAt, withValueAt } from '../../runtime/diff/path.js';
 import type { Crd } from '../crd/model.js';
-import { toYaml } from '../crd/yaml-schema.js';
-import { OPERATOR_FILE } from '../project/layout.js';
 
 const STATUS = ['schema', 'openAPIV3Schema', 'properties', 'status'];
 const STATE = { type: 'object', additionalProperties: { type: 'string' } };
 
-/** The files of deploy/, by their paths from there. */
-export async function deployFiles(root: string, crds: readonly Crd[]): Promise<Map<string, string>> {
-  const source = readFileSync(join(root, OPERATOR_FILE), 'utf8');
-  const setting = (name: string) => new RegExp(`\\b${name}:\\s*['"]([a-z0-9-]+)['"]`).exec(source)?.[1];
-  return setupFiles(setting('homeNamespace') ?? `${setting('name')}-system`, crds);
-}
-
-function setupFiles(homeNamespace: string, crds: readonly Crd[]): Map<string, string> {
-  const objects = new Map<string, unknown>([
+/** What must outlive the operator, by file name. `conversionOf` gives a CRD's `spec.conversion`, if the operator serves it. */
+export function setupObjects(
+  homeNamespace: string,
+  crds: readonly Crd[],
+  conversionOf: (crd: Crd) => unknown,
+): [string, unknown][] {
+  return [
     ['namespace.yaml', { apiVersion: 'v1', kind: 'Namespace', metadata: { name: homeNamespace } }],
-    ...crds.map((crd) => [`${crd.name}.yaml`, withState(crd.manifest)] as const),
-  ]);
-  const resources = [...objects.keys()];
-  objects.set('kustomization.yaml', {
-    apiVersion: 'kustomize.config.k8s.io/v1beta1',
-    kind: 'Kustomization',
-    resources,
-  });
-  return new Map([...objects].map(([name, object]) => [`setup/${name}`, toYaml(object)]));
+    ...crds.map((crd): [string, unknown] => {
+      const [manifest, conversion] = [withState(crd.manifest), conversionOf(crd)];
+      return [`${crd.name}.yaml`, conversion ? withValueAt(manifest, ['spec', 'conversion'], conversion) : manifest];
+    }),
+  ];
 }
 
 /** The CRD with `status.opgen` in each version that has a status subresource. */

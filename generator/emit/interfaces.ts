@@ -38,7 +38,9 @@ export async function declareInterfaces(interfaces: readonly Interface[]): Promi
   return interfaces.map(({ name, doc, fields, open, base }) => {
     const lines = fields.map((field) => {
       const type = compiled.get(schemas[next++] as string) as string;
-      return comment(field.doc, '  ') + declareField(field, field.shapeName ? type.replace(SHAPE, field.shapeName) : type);
+      return (
+        comment(field.doc, '  ') + declareField(field, field.shapeName ? type.replace(SHAPE, field.shapeName) : type)
+      );
     });
     if (open) lines.push('  [key: string]: unknown;\n');
     return `${comment(doc)}export interface ${name}${base ? ` extends ${base}` : ''} {\n${lines.join('')}}\n`;

@@ -127,6 +127,8 @@ function shortWrittenForm(place: Place, kindName: string): Interface {
   if (shape.open || differing.size === shape.members.length || kindName === 'Omit') return whole;
   const keys = [...differing].map(quote);
   const isShort = 2 * name.length + keys.join(' | ').length <= 80;
-  const base = isShort ? `Omit<${name}, ${keys.join(' | ')}>` : `Omit<\n  ${name},\n${keys.map((key) => `  | ${key}\n`).join('')}>`;
+  const base = isShort
+    ? `Omit<${name}, ${keys.join(' | ')}>`
+    : `Omit<\n  ${name},\n${keys.map((key) => `  | ${key}\n`).join('')}>`;
   return { ...whole, base, fields: whole.fields.filter(({ key }) => differing.has(key)) };
 }

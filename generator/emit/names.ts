@@ -27,7 +27,8 @@ export class TypeNames {
     let name = this.#root + whole + (whole.endsWith('Input') || whole === 'Filter' ? 'Field' : '');
     if (whole.length > LONGEST_WHOLE_PATH || words.includes('') || this.#taken.has(name)) {
       let tail = (words.pop() ?? '').slice(0, 64);
-      while (words.length > 0 && words.at(-1) !== 'Spec' && `${words.at(-1)}${tail}`.length <= LONGEST_TAIL) tail = words.pop() + tail;
+      while (words.length > 0 && words.at(-1) !== 'Spec' && `${words.at(-1)}${tail}`.length <= LONGEST_TAIL)
+        tail = words.pop() + tail;
       const digest = createHash('sha256').update(JSON.stringify(path)).digest('hex');
       let length = 4;
       do name = `${this.#root}${tail}_${digest.slice(0, length++)}`;

@@ -37,6 +37,11 @@ export class OwnedFolder {
     return text?.replace(/^\ufeff/, '').startsWith(markOf(path)) ? text : undefined;
   }
 
+  /** The same, without the line that marks it. */
+  body(path: string): string | undefined {
+    return this.read(path)?.replace(/^.*\r?\n/, '');
+  }
+
   write(path: string, body: string): void {
     const file = posix.join(this.#folder, path);
     if (this.#changes.exists(file) && this.read(path) === undefined) {

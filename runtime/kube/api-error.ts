@@ -1,4 +1,5 @@
 import { isObject } from '../diff/json.js';
+import { withMissingRule } from './forbidden.js';
 
 /** The API server's refusal of a request. */
 export class ApiError extends Error {
@@ -59,5 +60,10 @@ export function apiErrorOf(code: number, body: string, sent?: unknown, retryAfte
   const seconds = Number(retryAfterHeader ?? status.details?.retryAfterSeconds);
   const reason =
     typeof status.reason === 'string' && !said.includes('could not find the requested resource') ? status.reason : '';
-  return new ApiError(message, code, reason, seconds >= 0 ? Math.min(seconds, 300) * 1000 : undefined);
+  return new ApiError(
+    code === 403 ? withMissingRule(message) : message,
+    code,
+    reason,
+    seconds >= 0 ? Math.min(seconds, 300) * 1000 : undefined,
+  );
 }

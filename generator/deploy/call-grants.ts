@@ -1,0 +1,85 @@
+import { type Grant, type Reach, statusGrants } from '../../runtime/kube/grant.js';
+import { type KindDefinition, resourceName } from '../../runtime/kube/kind.js';
+import { namespaceScope } from '../../runtime/watch/namespaces.js';
+import type { Report } from '../crd/read.js';
+import type { Call, Findings, Method, Namespace } from './code/call.js';
+import type { Outline } from './outline.js';
+
+const verbs: Readonly<Record<Method, readonly string[]>> = {
+  'api.get': ['get'],
+  'api.list': ['list'],
+  'api.create': ['create'],
+  'api.apply': ['create', 'patch'],
+  'api.patch': ['patch'],
+  'api.delete': ['delete'],
+  'children.apply': ['get', 'create', 'patch'],
+  'children.ensure': ['get', 'create'],
+  patch: ['patch'],
+  setCondition: ['patch'],
+};
+
+const ALWAYS_THERE = ['default', 'kube-system', 'kube-public', 'kube-node-lease'];
+
+/** What the requests in the user's code need. */
+export const callGrants = (calls: readonly Call[], outline: Outline): Grant[] =>
+  calls.flatMap((call) => (call.kinds ?? []).flatMap((kind) => grantsOf(call, kind, outline)));
+
+function grantsOf(call: Call, kind: KindDefinition, outline: Outline): Grant[] {
+  const { method, touches, names } = call;
+  // No line number, or any edit would make deploy/ stale.
+  const reason = `${method} in ${call.file}`;
+  const isPatch = verbs[method].join() === 'patch';
+  return call.namespaces.flatMap((namespace): Grant[] => {
+    const rest = { names, reach: reachOf(method, namespace, outline), reason };
+    const grants = isPatch && touches.status ? statusGrants(kind, rest) : [];
+    if (!isPatch || touches.rest) grants.push({ ...rest, kind, verbs: verbs[method] });
+    const isElsewhere = kind.namespaced === false || !['omitted', "the object's"].includes(namespace.is);
+    return method.startsWith('children.') && isElsewhere ? [...grants, ...cleanUpGrants(kind, outline)] : grants;
+  });
+}
+
+/** A child that an owner reference cannot reach is deleted by the operator, behind a finalizer on its owner. */
+function cleanUpGrants(kind: KindDefinition, { ownerships }: Outline): Grant[] {
+  const reason = "children outside their owner's namespace";
+  return ownerships
+    .filter(({ owner, child }) => resourceName(child) === resourceName(kind) && owner.namespaced !== false)
+    .flatMap(({ owner }): Grant[] => [
+      { kind, verbs: ['delete'], reach: 'served', reason },
+      { kind: owner, verbs: ['get', 'patch'], reach: 'served', reason },
+    ]);
+}
+
+function reachOf(method: Method, namespace: Namespace, { settings }: Outline): Reach {
+  if (namespace.is === 'home') return 'home';
+  if (namespace.is === 'omitted' && method === 'api.list') return 'cluster';
+  if (namespace.is !== 'named') return 'served';
+  // A Role can be applied only where its namespace exists, and the operator may be what makes it.
+  const mayTakeRole =
+    namespaceScope(settings.namespaces).names || [...ALWAYS_THERE, settings.homeNamespace].includes(namespace.name);
+  return mayTakeRole ? { namespace: namespace.name } : 'served';
+}
+
+/** Says where the code makes requests that no rule could be derived for. */
+export function reportGaps({ calls, handovers }: Findings, { declared }: Outline, report: Report): void {
+  const gaps = [
+    ...calls
+      .filter(({ kinds }) => !kinds)
+      .map(({ file, line, method }) => ({
+        what: `${file}:${line}: the kind of this ${method} cannot be read from the code`,
+        example: `{ kind: TheKind, verbs: [${verbs[method].map((verb) => `'${verb}'`).join(', ')}] }`,
+        mayBeCovered: verbs[method].every((verb) => declared.some((grant) => grant.verbs.includes(verb))),
+      })),
+    ...handovers.map(({ file, line, callee }) => ({
+      what: `${file}:${line}: ${callee} gets the API client, and the requests of a package cannot be read`,
+      example: "{ kind: TheKind, verbs: ['get'] }",
+      mayBeCovered: declared.length > 0,
+    })),
+  ];
+  for (const { what, example, mayBeCovered } of gaps) {
+    report(
+      mayBeCovered
+        ? `Note: ${what}, so it is left to permissions in defineOperator.`
+        : `Warning: ${what}, so it gets no RBAC rule. Add what it needs to defineOperator: permissions: [${example}]`,
+    );
+  }
+}

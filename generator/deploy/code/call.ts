@@ -1,0 +1,44 @@
+import type { KindDefinition } from '../../../runtime/kube/kind.js';
+
+export const methods = [
+  'api.get',
+  'api.list',
+  'api.create',
+  'api.apply',
+  'api.patch',
+  'api.delete',
+  'children.apply',
+  'children.ensure',
+  'patch',
+  'setCondition',
+] as const;
+
+export type Method = (typeof methods)[number];
+
+/** A namespace that a call may address. */
+export type Namespace =
+  { readonly is: 'omitted' | "the object's" | 'home' | 'unknown' } | { readonly is: 'named'; readonly name: string };
+
+export interface Place {
+  /** From the project's root, with forward slashes. */
+  readonly file: string;
+  readonly line: number;
+}
+
+/** A request to the API server in the user's code. */
+export interface Call extends Place {
+  readonly method: Method;
+  /** Undefined if the code does not tell. */
+  readonly kinds: readonly KindDefinition[] | undefined;
+  readonly namespaces: readonly Namespace[];
+  /** Set if the code spells out the name of every object that the call can address. */
+  readonly names: readonly string[] | undefined;
+  /** What a patch may touch. */
+  readonly touches: { readonly status: boolean; readonly rest: boolean };
+}
+
+export interface Findings {
+  readonly calls: readonly Call[];
+  /** Where `api`, `children` or a whole context goes into a package, whose requests cannot be read. */
+  readonly handovers: readonly (Place & { readonly callee: string })[];
+}

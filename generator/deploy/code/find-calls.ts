@@ -1,0 +1,151 @@
+import { relative, sep } from 'node:path';
+import { ts } from 'ts-morph';
+import { type Call, type Findings, type Method, methods, type Namespace, type Place } from './call.js';
+import { type Keys, type Origin, originsOf } from './flow.js';
+import { Kinds } from './kinds.js';
+import { type Code, descendantsOf, isOpgens, readCode, variantsOf } from './program.js';
+import { References } from './references.js';
+
+const prefixes: Readonly<Record<string, string>> = { Api: 'api.', Children: 'children.', Context: '' };
+const methodNamed = (name: string): Method[] => methods.filter((method) => method === name);
+
+/** Finds the requests that the code in these files may make. */
+export function findCalls(root: string, paths: readonly string[]): Findings {
+  const code = readCode(root, paths);
+  const reader = new CallReader(code);
+  const placeOf = (node: ts.Node): Place => {
+    const file = node.getSourceFile();
+    const { line } = file.getLineAndCharacterOfPosition(node.getStart());
+    return { file: relative(root, file.fileName).replaceAll(sep, '/'), line: line + 1 };
+  };
+
+  const calls: Call[] = [];
+  const handovers: Findings['handovers'][number][] = [];
+  for (const node of code.files.flatMap((file) => [...descendantsOf(file)].sort((a, b) => a.pos - b.pos))) {
+    if (!ts.isCallExpression(node) && !ts.isNewExpression(node)) continue;
+    const given = [...(node.arguments ?? [])];
+    for (const method of reader.methodsOf(node.expression))
+      calls.push({ ...placeOf(node), ...reader.describe(method, node.expression, given) });
+
+    const callee = reader.outsideCallee(node.expression);
+    if (!callee) continue;
+    // As in `conditions.forEach(setCondition)` and `api.get.call(api, ...)`.
+    const receiver = ts.isPropertyAccessExpression(node.expression) ? [node.expression.expression] : [];
+    for (const value of [...receiver, ...given].filter(isReference)) {
+      for (const method of reader.methodsOf(value))
+        calls.push({ ...placeOf(value), ...reader.describe(method, value, []) });
+    }
+    if (!code.isBuiltIn(callee) && given.some((value) => reader.holdsApi(value)))
+      handovers.push({ ...placeOf(node), callee: node.expression.getText().replace(/\s+/g, '') });
+  }
+  return { calls, handovers };
+}
+
+const isReference = (node: ts.Node): boolean => ts.isIdentifier(node) || ts.isPropertyAccessExpression(node);
+
+class CallReader {
+  readonly #checker: ts.TypeChecker;
+  readonly #references: References;
+  readonly #kinds: Kinds;
+
+  constructor(code: Code) {
+    this.#checker = code.checker;
+    this.#references = new References(code);
+    this.#kinds = new Kinds(code, this.#references);
+  }
+
+  /** By its type, so that another `get` is not mistaken for ours; and by its origin, for code with loose types. */
+  methodsOf(callee: ts.Node): Method[] {
+    const type = this.#checker.getTypeAtLocation(callee);
+    const declarations = variantsOf(this.#checker, type).flatMap((variant) =>
+      variant.getCallSignatures().flatMap(({ declaration }) => declaration ?? []),
+    );
+    const typed = declarations.flatMap((node) => {
+      const isOurs = isOpgens(node) && ts.isMethodSignature(node) && ts.isInterfaceDeclaration(node.parent);
+      return isOurs ? methodNamed(`${prefixes[node.parent.name.text]}${node.name.getText()}`) : [];
+    });
+    if (typed.length > 0) return [...new Set(typed)];
+    if (declarations.length > 0 && declarations.every((node) => node.getSourceFile().isDeclarationFile)) return [];
+    const traced = originsOf(this.#references, callee).flatMap((origin) => {
+      if (origin.type === 'context') return methodNamed(origin.keys.join('.'));
+      if (origin.type === 'absent' || !(type.flags & ts.TypeFlags.Any) || !ts.isParameter(origin.node)) return [];
+      // An untyped parameter whose callers are unknown: only its name is left to go by.
+      return methodNamed([origin.node.name.getText(), ...origin.keys].slice(-2).join('.'));
+    });
+    return [...new Set(traced)];
+  }
+
+  /** The declaration of a function whose body is neither the user's nor opgen's. */
+  outsideCallee(callee: ts.Node): ts.Node | undefined {
+    const declaration = this.#references.declarationOf(ts.isPropertyAccessExpression(callee) ? callee.name : callee);
+    return declaration?.getSourceFile().isDeclarationFile && !isOpgens(declaration) ? declaration : undefined;
+  }
+
+  holdsApi(value: ts.Node): boolean {
+    const isApi = (type: ts.Type): boolean =>
+      /^(Api|Children)$/.test(type.symbol?.name ?? '') &&
+      (type.symbol.declarations ?? []).some((node) => isOpgens(node));
+    const type = this.#checker.getTypeAtLocation(value);
+    const members = ['api', 'children'].flatMap((key) => type.getProperty(key) ?? []);
+    return [type, ...members.map((member) => this.#checker.getTypeOfSymbol(member))].some(isApi);
+  }
+
+  describe(method: Method, callee: ts.Node, given: readonly ts.Node[]): Omit<Call, keyof Place> {
+    if (method === 'patch' || method === 'setCondition') {
+      const touches = method === 'patch' ? this.#touches(given[0]) : { status: true, rest: false };
+      const namespaces: Namespace[] = [{ is: 'omitted' }];
+      return { method, kinds: this.#kinds.ofContextMethod(callee), namespaces, names: undefined, touches };
+    }
+    const [kind, target, patch] = given;
+    const within = /create|apply/.test(method) ? ['metadata'] : [];
+    const isPlainName = method === 'children.ensure' && target && this.#isString(target);
+    const names = this.#origins(target, [...within, 'name']).map(literalOf);
+    const hasOwner = method.startsWith('children.') && this.#has(given[method === 'children.apply' ? 2 : 3], 'owner');
+    const namespaces = (isPlainName ? [] : this.#origins(target, [...within, 'namespace']))
+      .map(namespaceOf)
+      .map((namespace): Namespace => (hasOwner && namespace.is === "the object's" ? { is: 'unknown' } : namespace));
+    // The API server does not know the name when it authorizes a create, and a list has none.
+    const isNamed = /^api\.(get|apply|patch|delete)/.test(method) && target && ts.isObjectLiteralExpression(target);
+    return {
+      method,
+      kinds: this.#kinds.of(kind),
+      namespaces: namespaces.length > 0 ? namespaces : [{ is: 'omitted' }],
+      names: isNamed && names.length > 0 && names.every((name) => name !== undefined) ? names : undefined,
+      touches: this.#touches(method === 'api.patch' ? patch : undefined),
+    };
+  }
+
+  #origins(node: ts.Node | undefined, keys: Keys): Origin[] {
+    return originsOf(this.#references, node, keys);
+  }
+
+  #has(node: ts.Node | undefined, key: string): boolean {
+    return this.#origins(node, [key]).some(({ type }) => type !== 'absent');
+  }
+
+  #isString(node: ts.Node): boolean {
+    return this.#checker.isTypeAssignableTo(this.#checker.getTypeAtLocation(node), this.#checker.getStringType());
+  }
+
+  /** By type, which also covers a patch that is built up in steps. */
+  #touches(patch: ts.Node | undefined): Call['touches'] {
+    const variants = patch ? variantsOf(this.#checker, this.#checker.getTypeAtLocation(patch)) : [];
+    const keys = variants.flatMap((type) => type.getProperties().map(({ name }) => name));
+    if (keys.length === 0 || variants.some((type) => type.getStringIndexType())) return { status: true, rest: true };
+    return { status: keys.includes('status'), rest: keys.some((key) => key !== 'status') };
+  }
+}
+
+const literalOf = (origin: Origin): string | undefined =>
+  origin.type === 'value' && origin.keys.length === 0 && ts.isStringLiteralLike(origin.node)
+    ? origin.node.text || undefined
+    : undefined;
+
+function namespaceOf(origin: Origin): Namespace {
+  if (origin.type === 'absent') return { is: 'omitted' };
+  const name = literalOf(origin);
+  if (name) return { is: 'named', name };
+  const path = origin.type === 'context' ? origin.keys.join('.') : '';
+  if (path === 'object.metadata.namespace') return { is: "the object's" };
+  return { is: path === 'settings.homeNamespace' ? 'home' : 'unknown' };
+}

@@ -1,0 +1,94 @@
+import { ts } from 'ts-morph';
+import { type Code, descendantsOf } from './program.js';
+
+const mutators = ['push', 'unshift', 'splice', 'fill', 'set', 'add'];
+
+/** Links names to their declarations and back. */
+export class References {
+  readonly #checker: ts.TypeChecker;
+  readonly #byName = new Map<string, ts.MemberName[]>();
+  /** The names under which an import or export may show a declaration of another name. */
+  readonly #aliases = new Set<string>();
+
+  constructor({ checker, files }: Code) {
+    this.#checker = checker;
+    for (const node of files.flatMap((file) => [...descendantsOf(file)])) {
+      if (ts.isMemberName(node)) {
+        const named = this.#byName.get(node.text) ?? [];
+        this.#byName.set(node.text, named);
+        named.push(node);
+      }
+      const isRenamed = (ts.isImportSpecifier(node) || ts.isExportSpecifier(node)) && node.propertyName;
+      if ((isRenamed || ts.isImportClause(node)) && node.name) this.#aliases.add(node.name.text);
+    }
+  }
+
+  declarationOf(name: ts.Node): ts.Declaration | undefined {
+    const symbol = ts.isShorthandPropertyAssignment(name.parent)
+      ? this.#checker.getShorthandAssignmentValueSymbol(name.parent)
+      : this.#checker.getSymbolAtLocation(name);
+    const target = symbol && symbol.flags & ts.SymbolFlags.Alias ? this.#checker.getAliasedSymbol(symbol) : symbol;
+    // Of an overloaded function, the one with the body.
+    return target?.declarations?.find((node) => 'body' in node && node.body) ?? target?.valueDeclaration;
+  }
+
+  /** The expressions that may read a declaration. */
+  to(declaration: ts.NamedDeclaration): ts.Node[] {
+    const own = declaration.name && ts.isMemberName(declaration.name) ? [declaration.name.text] : [];
+    const isMember = ts.isClassElement(declaration) || ts.isObjectLiteralElement(declaration);
+    const names = [...new Set([...own, ...this.#aliases])].flatMap((name) => this.#byName.get(name) ?? []);
+    return names.flatMap((name) => {
+      const { parent } = name;
+      if (name === declaration.name) return [];
+      const isNamesake = isMember && own.includes(name.text);
+      if (ts.isBindingElement(parent) && (parent.propertyName ?? parent.name) === name)
+        return isNamesake ? this.to(parent) : [];
+      const isAccess = ts.isPropertyAccessExpression(parent) && parent.name === name;
+      const found = this.declarationOf(name);
+      // A member may be reached through an interface or a base class.
+      const isAbstraction = found && (ts.isTypeElement(found) || ts.isClassElement(found));
+      const mayBe = isNamesake && isAccess && isAbstraction && !found.getSourceFile().isDeclarationFile;
+      return found === declaration || mayBe ? [isAccess ? parent : name] : [];
+    });
+  }
+
+  /** What is assigned to a variable after its declaration. A change that has no single value is given whole. */
+  assignmentsTo(declaration: ts.NamedDeclaration): ts.Node[] {
+    return this.to(declaration).flatMap((reference): ts.Node[] => {
+      const change = changeOf(reference);
+      if (!change) return [];
+      const isPlain = ts.isBinaryExpression(change) && change.left === reference && plain.includes(operatorOf(change));
+      return [isPlain ? change.right : change];
+    });
+  }
+
+  /** Whether the code changes the inside of a variable's value. */
+  isMutated(declaration: ts.NamedDeclaration): boolean {
+    return this.to(declaration).some((reference) => {
+      let part = reference;
+      while (isAccess(part.parent) && part.parent.expression === part) part = part.parent;
+      const { parent } = part;
+      if (!ts.isCallExpression(parent)) return part !== reference && changeOf(part) !== undefined;
+      if (parent.expression !== part) return parent.expression.getText() === 'Object.assign';
+      return part !== reference && ts.isPropertyAccessExpression(part) && mutators.includes(part.name.text);
+    });
+  }
+}
+
+const { SyntaxKind } = ts;
+const plain = [SyntaxKind.EqualsToken, SyntaxKind.QuestionQuestionEqualsToken, SyntaxKind.BarBarEqualsToken];
+
+export const operatorOf = (node: ts.BinaryExpression): ts.SyntaxKind => node.operatorToken.kind;
+
+const isAccess = (node: ts.Node): node is ts.AccessExpression =>
+  ts.isPropertyAccessExpression(node) || ts.isElementAccessExpression(node);
+
+/** The assignment that has `node` on its left, alone or in a pattern. */
+function changeOf(node: ts.Node): ts.Node | undefined {
+  const { parent } = node;
+  if (ts.isArrayLiteralExpression(parent) || ts.isObjectLiteralExpression(parent) || ts.isObjectLiteralElement(parent))
+    return changeOf(parent);
+  if (!ts.isBinaryExpression(parent) || parent.left !== node) return undefined;
+  const operator = operatorOf(parent);
+  return operator >= SyntaxKind.FirstAssignment && operator <= SyntaxKind.LastAssignment ? parent : undefined;
+}

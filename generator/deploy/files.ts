@@ -1,0 +1,71 @@
+import { realpathSync } from 'node:fs';
+import { load } from 'js-yaml';
+import { valueAt } from '../../runtime/diff/path.js';
+import type { Crd } from '../crd/model.js';
+import type { Report } from '../crd/read.js';
+import { toYaml } from '../crd/yaml-schema.js';
+import { callGrants, reportGaps } from './call-grants.js';
+import { loadOperator } from './load.js';
+import { rbacYaml } from './rbac.js';
+import { setupObjects } from './setup.js';
+import { webhooksOf, workloadOf } from './workload.js';
+
+/** YAML by its path from deploy/. */
+type Files = Map<string, string>;
+
+const OPERATOR_FILES = ['rbac.yaml', 'deployment.yaml', 'webhooks.yaml'];
+
+/** The files of deploy/, from the CRDs and the code on disk. Throws `LoadError` if that code cannot be loaded. */
+export async function deployFiles(folder: string, crds: readonly Crd[], report: Report): Promise<Files> {
+  const root = realpathSync(folder);
+  const [outline, findings] = await loadOperator(root, async (sources) => {
+    const { findCalls } = await import('./code/find-calls.js');
+    return findCalls(root, sources);
+  });
+  reportGaps(findings, outline, report);
+  for (const name of Object.keys(outline.conversions).filter((name) => !crds.some((crd) => crd.name === name)))
+    report(`Warning: on.convert names ${name}, which is not in crds/, so deploy/ does not send its conversions here.`);
+
+  const grants = [...outline.grants, ...outline.declared, ...callGrants(findings.calls, outline)];
+  const texts = [rbacYaml(grants, outline), documents(workloadOf(outline)), documents(webhooksOf(outline))];
+  return new Map([
+    ...setupBase(outline.settings.homeNamespace, crds, ({ name }) => outline.conversions[name]),
+    ...base(
+      'operator',
+      OPERATOR_FILES.map((name, position) => [name, texts[position]]),
+    ),
+  ]);
+}
+
+/** deploy/ with the present CRDs, and with all that follows from the code as it was. `read` gives a file's body. */
+export function keptFiles(crds: readonly Crd[], read: (path: string) => string | undefined): Files {
+  const earlier = (path: string, ...keys: string[]): unknown => valueAt(load(read(path) ?? '{}'), keys);
+  const homeNamespace = earlier('setup/namespace.yaml', 'metadata', 'name');
+  if (typeof homeNamespace !== 'string') return new Map();
+  return new Map([
+    ...setupBase(homeNamespace, crds, ({ name }) => earlier(`setup/${name}.yaml`, 'spec', 'conversion')),
+    ...base(
+      'operator',
+      OPERATOR_FILES.map((name) => [name, read(`operator/${name}`)]),
+    ),
+  ]);
+}
+
+const documents = (objects: readonly object[]): string => objects.map(toYaml).join('---\n');
+
+const setupBase = (...input: Parameters<typeof setupObjects>): [string, string][] =>
+  base(
+    'setup',
+    setupObjects(...input).map(([name, object]) => [name, toYaml(object)]),
+  );
+
+/** A kustomize base of those files that have a text. */
+function base(folder: string, all: readonly [string, string | undefined][]): [string, string][] {
+  const files = all.filter((file): file is [string, string] => Boolean(file[1]));
+  const resources = files.map(([name]) => name);
+  files.push([
+    'kustomization.yaml',
+    toYaml({ apiVersion: 'kustomize.config.k8s.io/v1beta1', kind: 'Kustomization', resources }),
+  ]);
+  return files.map(([name, text]) => [`${folder}/${name}`, text]);
+}

@@ -1,0 +1,77 @@
+// What the manifests need to know of an operator, as plain data that can leave the process that loaded it.
+import {
+  conversionStanzas,
+  convertedCrds,
+  hasWebhooks,
+  servicePermissions,
+  urlPermissions,
+  webhookConfigurations,
+} from '../../runtime/admission/manifests.js';
+import { UserError } from '../../runtime/common/errors.js';
+import { resolveSettings, type Settings } from '../../runtime/common/settings.js';
+import { runtimeGrants } from '../../runtime/engine/permissions.js';
+import { type Definition, handlersOf, type Permission } from '../../runtime/handlers/definition.js';
+import type { ReconcileHandler } from '../../runtime/handlers/handler.js';
+import type { Grant } from '../../runtime/kube/grant.js';
+import { type KindDefinition, resourceName } from '../../runtime/kube/kind.js';
+
+export interface Outline {
+  /** As the code has them: no variable of the machine that generates counts. */
+  readonly settings: Settings;
+  /** The prefix, if the code sets one. */
+  readonly prefix: string | undefined;
+  /** What the runtime needs. */
+  readonly grants: readonly Grant[];
+  /** From `permissions`. */
+  readonly declared: readonly Grant[];
+  readonly ownerships: readonly { readonly owner: KindDefinition; readonly child: KindDefinition }[];
+  readonly hasWebhooks: boolean;
+  readonly webhookConfigurations: readonly object[];
+  /** `spec.conversion`, by the name of its CRD. */
+  readonly conversions: Readonly<Record<string, object>>;
+}
+
+export function outlineOf(definition: Definition): Outline {
+  const settings = resolveSettings(definition.settings);
+  // With a URL, the runtime makes all of its configurations itself.
+  const isBehindService = !settings.webhookUrl;
+  const forWebhooks =
+    isBehindService || !hasWebhooks(definition)
+      ? servicePermissions(definition, settings)
+      : urlPermissions(settings, convertedCrds(definition));
+  return {
+    settings,
+    prefix: definition.settings.prefix,
+    grants: [
+      ...runtimeGrants(definition, settings),
+      ...forWebhooks.flatMap((permission) => grantsFor(permission, 'webhooks')),
+    ],
+    declared: definition.permissions.flatMap((permission) => grantsFor(permission, 'permissions')),
+    ownerships: handlersOf<ReconcileHandler>(definition.handlers, 'reconcile').flatMap(({ kind, owns }) =>
+      owns.map((child) => ({ owner: kind, child })),
+    ),
+    hasWebhooks: hasWebhooks(definition),
+    webhookConfigurations: isBehindService ? webhookConfigurations(definition, settings) : [],
+    conversions: Object.fromEntries(isBehindService ? conversionStanzas(definition, settings) : []),
+  };
+}
+
+function grantsFor({ kind, verbs, subresource, names, namespaces }: Permission, reason: string): Grant[] {
+  const refuse = (why: string) => new UserError(`The entry for ${resourceName(kind)} in permissions ${why}`);
+  for (const [option, list] of Object.entries({ verbs: verbs ?? [], names, namespaces })) {
+    // To RBAC an empty list of names is every name.
+    const isList = Array.isArray(list) && list.length > 0 && list.every((item) => item && typeof item === 'string');
+    if (list !== undefined && !isList) throw refuse(`needs a list with at least one item as its ${option}`);
+  }
+  if ([kind.group, kind.plural, subresource, ...verbs, ...(names ?? [])].some((text) => text?.includes('*')))
+    throw refuse('has a wildcard. Name what the operator needs');
+  const unfit = namespaces?.find((name) => !/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(name));
+  if (unfit) throw refuse(`has ${JSON.stringify(unfit)} in namespaces, which take plain names`);
+  // Binding a ClusterRole is the one thing done to a cluster-scoped object within a namespace.
+  if (namespaces && kind.namespaced === false && verbs.some((verb) => verb !== 'bind'))
+    throw refuse('has namespaces, but the kind is cluster-scoped');
+
+  const grant = { kind, verbs, subresource, names, reason };
+  if (!namespaces) return [{ ...grant, reach: 'served' }];
+  return namespaces.map((namespace) => ({ ...grant, kind: { ...kind, namespaced: true }, reach: { namespace } }));
+}

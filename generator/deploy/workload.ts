@@ -1,0 +1,110 @@
+import { WEBHOOK_PORT, webhookService } from '../../runtime/admission/manifests.js';
+import { millisecondsOf } from '../../runtime/common/settings.js';
+import type { DeploymentInput, PodDisruptionBudgetInput, ServiceInput } from '../../runtime/k8s/index.js';
+import type { Outline } from './outline.js';
+
+const HEALTH_PORT = 8080;
+const NON_ROOT = 65532;
+/** What a shutdown may take beyond `shutdownGrace`, with a margin. */
+const SHUTDOWN_SECONDS = 27;
+
+export const labelsOf = (name: string): Record<string, string> => ({ 'app.kubernetes.io/name': name });
+
+/** The Deployment, and its disruption budget. */
+export function workloadOf({ settings, hasWebhooks }: Outline): object[] {
+  const { name, homeNamespace: namespace, standalone, webhookCertDir } = settings;
+  const labels = labelsOf(name);
+  const metadata = { name, namespace, labels };
+  const ports = [
+    { name: 'health', containerPort: settings.healthPort || HEALTH_PORT },
+    ...(hasWebhooks ? [{ name: 'webhooks', containerPort: settings.webhookPort || WEBHOOK_PORT }] : []),
+  ];
+  const certificate = hasWebhooks && webhookCertDir;
+  const probe = (path: string) => ({ httpGet: { path, port: 'health' }, timeoutSeconds: 5 });
+
+  const container = {
+    name: 'operator',
+    // A stand-in, for kustomize's `images` or `opgen build` to replace.
+    image: name,
+    imagePullPolicy: 'IfNotPresent' as const,
+    env: [
+      { name: 'OPGEN_HOME_NAMESPACE', valueFrom: { fieldRef: { fieldPath: 'metadata.namespace' } } },
+      // A probe and a Service cannot find "any free port".
+      ...(settings.healthPort === 0 ? [{ name: 'OPGEN_HEALTH_PORT', value: String(HEALTH_PORT) }] : []),
+      ...(settings.webhookPort === 0 ? [{ name: 'OPGEN_WEBHOOK_PORT', value: String(WEBHOOK_PORT) }] : []),
+    ],
+    ports,
+    startupProbe: { ...probe('/livez'), periodSeconds: 2, failureThreshold: 150 },
+    livenessProbe: { ...probe('/livez'), periodSeconds: 10, failureThreshold: 6 },
+    readinessProbe: { ...probe('/readyz'), periodSeconds: 5 },
+    // No CPU limit: a throttled leader would lose its Lease.
+    resources: { requests: { cpu: '50m', memory: '128Mi' }, limits: { memory: '512Mi' } },
+    securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
+    volumeMounts: [
+      { name: 'tmp', mountPath: '/tmp' },
+      ...(certificate ? [{ name: 'certificate', mountPath: certificate, readOnly: true }] : []),
+    ],
+  };
+  const grace = Math.ceil(millisecondsOf(settings, 'shutdownGrace') / 1000);
+  const deployment: DeploymentInput = {
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    metadata,
+    spec: {
+      // Without the Lease, two pods would both handle every object, even during a rollout.
+      replicas: standalone ? 1 : 2,
+      strategy: standalone
+        ? { type: 'Recreate' }
+        : { type: 'RollingUpdate', rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } },
+      selector: { matchLabels: labels },
+      template: {
+        metadata: { labels },
+        spec: {
+          serviceAccountName: name,
+          enableServiceLinks: false,
+          terminationGracePeriodSeconds: grace + SHUTDOWN_SECONDS,
+          securityContext: {
+            runAsNonRoot: true,
+            runAsUser: NON_ROOT,
+            runAsGroup: NON_ROOT,
+            seccompProfile: { type: 'RuntimeDefault' },
+          },
+          topologySpreadConstraints: [
+            {
+              maxSkew: 1,
+              topologyKey: 'kubernetes.io/hostname',
+              whenUnsatisfiable: 'ScheduleAnyway',
+              labelSelector: { matchLabels: labels },
+            },
+          ],
+          containers: [container],
+          volumes: [
+            { name: 'tmp', emptyDir: {} },
+            ...(certificate ? [{ name: 'certificate', secret: { secretName: `${name}-webhook-tls` } }] : []),
+          ],
+        },
+      },
+    },
+  };
+  const budget: PodDisruptionBudgetInput = {
+    apiVersion: 'policy/v1',
+    kind: 'PodDisruptionBudget',
+    metadata,
+    spec: { maxUnavailable: 1, unhealthyPodEvictionPolicy: 'AlwaysAllow', selector: { matchLabels: labels } },
+  };
+  return standalone ? [deployment] : [deployment, budget];
+}
+
+/** The Service in front of the webhooks, and the configurations that call it. */
+export function webhooksOf({ settings, hasWebhooks, webhookConfigurations }: Outline): object[] {
+  if (!hasWebhooks) return [];
+  const { name, namespace, port } = webhookService(settings);
+  const labels = labelsOf(settings.name);
+  const service: ServiceInput = {
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: { name, namespace, labels },
+    spec: { selector: labels, ports: [{ name: 'https', port, targetPort: 'webhooks' }] },
+  };
+  return [service, ...webhookConfigurations];
+}

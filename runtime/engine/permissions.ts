@@ -1,0 +1,45 @@
+import type { Settings } from '../common/settings.js';
+import { type Definition, handlersOf, usesExternalState, type WatchedKind } from '../handlers/definition.js';
+import type { ReconcileHandler } from '../handlers/handler.js';
+import { Event, Lease, Secret } from '../k8s/index.js';
+import { type Grant, statusGrants } from '../kube/grant.js';
+
+const UPKEEP = ['get', 'list', 'watch', 'create', 'patch', 'delete'];
+
+/** What the runtime asks of the API server on its own account. Webhooks and the handlers' requests come on top. */
+export function runtimeGrants(definition: Definition, { standalone }: Pick<Settings, 'standalone'>): Grant[] {
+  const grants = definition.kinds.flatMap((watched) => kindGrants(watched, definition));
+  if (!standalone) grants.push({ kind: Lease, verbs: UPKEEP, reach: 'home', reason: 'peering' });
+  if (usesExternalState(definition)) grants.push({ kind: Secret, verbs: UPKEEP, reach: 'home', reason: 'state' });
+  return grants;
+}
+
+function kindGrants(watched: WatchedKind, { adopt }: Definition): Grant[] {
+  const { kind, store, queued, changes, background, events, isHandled } = watched;
+  const grants: Grant[] = [{ kind, verbs: ['list', 'watch'], reach: 'served', reason: 'watched' }];
+  if (queued.length + background.length + events.length > 0) {
+    const reach = kind.namespaced === false ? { namespace: 'default' } : 'served';
+    grants.push({ kind: Event, verbs: ['create', 'patch'], reach, reason: 'Events' });
+  }
+  if (!isHandled) return grants;
+
+  const deletes = changes.filter(({ type }) => type === 'delete');
+  const pruners = handlersOf<ReconcileHandler>(queued, 'reconcile').filter(({ prune }) => prune);
+  // The last three have none to add, but may have one to release.
+  const hasFinalizer =
+    deletes.some(({ finalizer }) => finalizer) ||
+    pruners.length > 0 ||
+    Boolean(kind.own) ||
+    queued.length + background.length === 0 ||
+    Boolean(adopt.kopf);
+  const hasSelector = Boolean(watched.labelSelector || watched.fieldSelector);
+  const grant = (verb: string, reason: string) => grants.push({ kind, verbs: [verb], reach: 'served', reason });
+
+  if (store !== 'memory' || hasFinalizer || hasSelector || deletes.length > 0) grant('get', 'handled');
+  if (hasFinalizer) grant('patch', 'finalizer');
+  if (store === 'annotations') grant('patch', 'state');
+  if (store === 'status') grants.push(...statusGrants(kind, { reach: 'served', reason: 'state' }));
+  for (const child of pruners.flatMap(({ owns }) => owns))
+    grants.push({ kind: child, verbs: ['delete'], reach: 'served', reason: 'prune' });
+  return grants;
+}
