@@ -61,7 +61,10 @@ export function conversionRoute(host: Host, handlers: readonly ConvertHandler[])
       const metadata = { ...object.metadata, labels, annotations };
       const converted = clone({ ...object, ...result, apiVersion: to, kind: object.kind, metadata });
       count('success');
-      return bookkeeping.reduce((rest, path) => withValueAt(rest, path, valueAt(object, path)) as typeof rest, converted);
+      return bookkeeping.reduce(
+        (rest, path) => withValueAt(rest, path, valueAt(object, path)) as typeof rest,
+        converted,
+      );
     } catch (error) {
       count('failure');
       const key = keyOf({ name: object.metadata.name ?? '(unnamed)', namespace: object.metadata.namespace });

@@ -17,7 +17,8 @@ export function jsonPatch(from: unknown, to: unknown, path = '', patch: PatchOpe
   else if (isObject(from) && isObject(to)) {
     for (const key of new Set([...Object.keys(from), ...Object.keys(to)])) {
       const [before, after] = [own(from, key), own(to, key)];
-      if (before !== after) jsonPatch(before, after, `${path}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`, patch);
+      if (before !== after)
+        jsonPatch(before, after, `${path}/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`, patch);
     }
   } else if (Array.isArray(from) && Array.isArray(to) && from.length === to.length) {
     for (const [position, item] of to.entries()) jsonPatch(from[position], item, `${path}/${position}`, patch);

@@ -20,7 +20,11 @@ export class Keeper<T extends KubeObject = KubeObject> {
     readonly ref: ObjectRef,
   ) {
     const namespaces = ref.namespace ? [ref.namespace] : [];
-    this.#cache = new Cache<T>(host, kind, { namespaces, fieldSelector: `metadata.name=${ref.name}`, bookkeeping: true });
+    this.#cache = new Cache<T>(host, kind, {
+      namespaces,
+      fieldSelector: `metadata.name=${ref.name}`,
+      bookkeeping: true,
+    });
     this.#cache.onChange(() => this.nudge());
     this.resource = this.#cache.resource;
     this.subject = `${kind.kind} ${keyOf(ref)}`;

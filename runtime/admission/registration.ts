@@ -28,6 +28,7 @@ export class Registration {
     private readonly host: Host,
     private readonly target: Target,
     private readonly source: CertificateSource,
+    private readonly isActive: () => boolean,
   ) {
     this.#keeper = new Keeper(host, target.kind, { name: target.name });
   }
@@ -69,7 +70,7 @@ export class Registration {
   }
 
   #desired(live: KubeObject | undefined): object | undefined {
-    const precedence = this.#isStarting || this.host.isActive();
+    const precedence = this.#isStarting || this.isActive();
     return desiredForm(this.target, live, precedence, (present) => this.source.bundleFor(present));
   }
 

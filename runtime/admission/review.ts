@@ -96,7 +96,11 @@ export function reviewRoute(host: Host, handler: ReviewHandler): Route {
     const guard = (): void => {
       if (dryRun) throw new UserError('api cannot write in a dry run. Test dryRun first');
     };
-    return createApi(host.client, { fieldManager: `${host.settings.prefix}/${id}`, namespace, writes: { guard, signal } });
+    return createApi(host.client, {
+      fieldManager: `${host.settings.prefix}/${id}`,
+      namespace,
+      writes: { guard, signal },
+    });
   }
 
   function contextOf(view: View, deadline: Deadline, warnings: string[]): View & ReviewTools {
@@ -128,7 +132,8 @@ export function reviewRoute(host: Host, handler: ReviewHandler): Route {
     const hasStack = error instanceof Error && !isLate && !(error instanceof UserError);
     logFor(view).error(`Failed on ${view.operation}: ${cause}`, hasStack ? { stack: safe(error.stack ?? '') } : {});
     const message = `the handler ${id} of ${host.settings.name} failed: ${cause}`;
-    if (handler.failurePolicy === 'Fail') return { allowed: false, status: { code: isLate ? 503 : 500, message }, warnings };
+    if (handler.failurePolicy === 'Fail')
+      return { allowed: false, status: { code: isLate ? 503 : 500, message }, warnings };
     return { allowed: true, warnings: [...warnings, message.replace(/\p{Cc}+/gu, ' ')] };
   }
 

@@ -54,7 +54,7 @@ function warnOfSparedHome({ definition, settings, log }: Host): void {
   log.warn(`${ids} will get no request from ${settings.homeNamespace}: it is the home namespace, which is exempt`);
 }
 
-async function onActivation({ signal, isActive }: Host, listener: () => void): Promise<void> {
+async function onActivation(isActive: () => boolean, signal: AbortSignal, listener: () => void): Promise<void> {
   for (let was = false; !signal.aborted; await sleep(100, signal)) {
     const is = isActive();
     if (is && !was) listener();
@@ -62,7 +62,7 @@ async function onActivation({ signal, isActive }: Host, listener: () => void): P
   }
 }
 
-export async function serveAdmission(operator: Host): Promise<Webhooks> {
+export async function serveAdmission(operator: Host & { isActive?(): boolean }): Promise<Webhooks> {
   const { settings, definition, log } = operator;
   const url = urlOf(settings);
   if (!url && !inPod() && settings.webhookPort === undefined) {
@@ -74,7 +74,8 @@ export async function serveAdmission(operator: Host): Promise<Webhooks> {
   warnOfSparedHome(operator);
 
   const stopping = sharedAbort();
-  const host: Host = { ...operator, signal: stopping.signal, isActive: () => operator.isActive() };
+  const host: Host = { ...operator, signal: stopping.signal };
+  const isActive = (): boolean => operator.isActive?.() ?? false;
   const server = new WebhookServer(routesOf(operator), log);
   const port = await server.listen(settings.webhookPort ?? (inPod() ? WEBHOOK_PORT : Number(url?.port)));
   if (url?.port === '0') url.port = String(port);
@@ -85,15 +86,18 @@ export async function serveAdmission(operator: Host): Promise<Webhooks> {
   const source = settings.webhookCertDir
     ? new CertificateFiles(host, hostName, settings.webhookCertDir)
     : new SharedAuthority(host, hostName);
-  const registrations = targetsOf(definition, settings, url?.href).map((target) => new Registration(host, target, source));
+  const registrations = targetsOf(definition, settings, url?.href).map(
+    (target) => new Registration(host, target, source, isActive),
+  );
   const ready = deferred();
   const running = Promise.all([
     ...registrations.map((registration) => registration.run()),
     source.run({
       serve: (pair) => server.use(pair),
-      publish: () => Promise.all(registrations.map((registration) => registration.publish())).then(() => ready.resolve()),
+      publish: () =>
+        Promise.all(registrations.map((registration) => registration.publish())).then(() => ready.resolve()),
     }),
-    onActivation(host, () => {
+    onActivation(isActive, host.signal, () => {
       for (const registration of registrations) registration.nudge();
     }),
   ]);

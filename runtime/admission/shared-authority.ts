@@ -73,7 +73,10 @@ export class SharedAuthority implements CertificateSource {
     private readonly hostName: string,
   ) {
     const { settings } = host;
-    this.#keeper = new Keeper(host, Secret, { name: certificateSecretName(settings), namespace: settings.homeNamespace });
+    this.#keeper = new Keeper(host, Secret, {
+      name: certificateSecretName(settings),
+      namespace: settings.homeNamespace,
+    });
   }
 
   bundleFor(): string {
@@ -112,7 +115,10 @@ export class SharedAuthority implements CertificateSource {
   async #renew(secret: Secret | undefined, present: readonly Authority[]): Promise<void> {
     const { name, prefix } = this.host.settings;
     const { resource, ref, subject } = this.#keeper;
-    const authorities = [...present.filter(({ expires }) => expires > Date.now()), await createAuthority(name, LIFETIME)];
+    const authorities = [
+      ...present.filter(({ expires }) => expires > Date.now()),
+      await createAuthority(name, LIFETIME),
+    ];
     const data = {
       'ca.crt': toBase64(bundleOf(authorities)),
       'ca.key': toBase64(authorities.map(({ key }) => key).join('')),

@@ -80,7 +80,8 @@ export function desiredForm(
   };
   let webhooks = clone(present);
   if (claim) {
-    if (!presentClaim && clientConfigsIn(present).some(({ service }) => service)) set(DISPLACED, JSON.stringify(present));
+    if (!presentClaim && clientConfigsIn(present).some(({ service }) => service))
+      set(DISPLACED, JSON.stringify(present));
     set(CLAIM, claim);
     webhooks = clone(value);
     // A bundle that someone else provides must outlast the rewrite.
@@ -95,7 +96,9 @@ export function desiredForm(
 
   const configs = clientConfigsIn(webhooks);
   if (configs.length === 0 && !claim) throw new NotInstalled(`it names no webhook. Apply ${base}`);
-  const isInjected = Object.keys(live?.metadata.annotations ?? {}).some((key) => key.startsWith('cert-manager.io/inject-'));
+  const isInjected = Object.keys(live?.metadata.annotations ?? {}).some((key) =>
+    key.startsWith('cert-manager.io/inject-'),
+  );
   for (const config of isInjected && !claim ? [] : configs)
     config.caBundle = toBase64(bundleFor(fromBase64(config.caBundle))) || undefined;
   set(path, webhooks);

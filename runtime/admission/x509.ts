@@ -9,7 +9,8 @@ export const BACKDATE = 3_600_000;
 
 const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 
-const newKeys = (): Promise<webcrypto.CryptoKeyPair> => webcrypto.subtle.generateKey(algorithm, true, ['sign', 'verify']);
+const newKeys = (): Promise<webcrypto.CryptoKeyPair> =>
+  webcrypto.subtle.generateKey(algorithm, true, ['sign', 'verify']);
 
 const pairOf = (certificate: x509.X509Certificate, { privateKey }: webcrypto.CryptoKeyPair): KeyPair => ({
   cert: `${certificate.toString('pem')}\n`,
