@@ -4,7 +4,7 @@ import { type Call, type Findings, type Method, methods, type Namespace, type Pl
 import { type Keys, type Origin, originsOf } from './flow.js';
 import { Kinds } from './kinds.js';
 import { type Code, descendantsOf, isOpgens, readCode, variantsOf } from './program.js';
-import { References } from './references.js';
+import { nameOf, References } from './references.js';
 
 const prefixes: Readonly<Record<string, string>> = { Api: 'api.', Children: 'children.', Context: '' };
 const methodNamed = (name: string): Method[] => methods.filter((method) => method === name);
@@ -77,7 +77,7 @@ class CallReader {
 
   /** The declaration of a function whose body is neither the user's nor opgen's. */
   outsideCallee(callee: ts.Node): ts.Node | undefined {
-    const declaration = this.#references.declarationOf(ts.isPropertyAccessExpression(callee) ? callee.name : callee);
+    const declaration = this.#references.declarationOf(nameOf(callee));
     return declaration?.getSourceFile().isDeclarationFile && !isOpgens(declaration) ? declaration : undefined;
   }
 

@@ -2,7 +2,7 @@
 // occur at run time. Where it loses the trail it says where, so that no caller takes a part for the whole.
 import { ts } from 'ts-morph';
 import { isOpgens } from './program.js';
-import { operatorOf, type References } from './references.js';
+import { nameOf, operatorOf, type References } from './references.js';
 
 /** Keys to read from a value, one after the other. */
 export type Keys = readonly string[];
@@ -39,9 +39,6 @@ const isWrapper = (node: ts.Node): node is ts.Node & { expression: ts.Expression
 
 const keyOf = (name: ts.Node): string =>
   ts.isMemberName(name) || ts.isStringLiteralLike(name) || ts.isNumericLiteral(name) ? name.text : ANY;
-
-const calleeName = ({ expression }: ts.CallExpression): ts.Node =>
-  ts.isPropertyAccessExpression(expression) ? expression.name : expression;
 
 export const originsOf = (references: References, node: ts.Node | undefined, keys: Keys = []): Origin[] =>
   new Search(references).origins(node, keys);
@@ -125,21 +122,12 @@ class Search {
     const callee = call.expression.getText();
     if (callee === 'Object.freeze') return this.origins(call.arguments[0], keys);
     if (callee === 'Object.values') return this.origins(call.arguments[0], [ANY, ...keys.slice(1)]);
-    const fn = this.#functionCalled(call);
+    const fn = this.references.functionCalled(call);
     return fn?.body && !fn.asteriskToken ? this.#all(resultsOf(fn.body), keys) : undefined;
   }
 
-  /** The function that a call names, if that is in the user's code. */
-  #functionCalled(call: ts.CallExpression): ts.FunctionLikeDeclaration | undefined {
-    const declaration = this.references.declarationOf(calleeName(call));
-    if (!declaration || this.references.assignmentsTo(declaration).length > 0) return undefined;
-    const isHolder = ts.isVariableDeclaration(declaration) || ts.isPropertyAssignment(declaration);
-    const value = isHolder ? declaration.initializer : declaration;
-    return value && ts.isFunctionLike(value) && 'body' in value && value.body ? value : undefined;
-  }
-
   #variable(node: Variable, keys: Keys): Origin[] | undefined {
-    if (keys.length > 0 && this.references.isMutated(node)) return undefined;
+    if (this.references.isOverridden(node) || (keys.length > 0 && this.references.isMutated(node))) return undefined;
     const given = this.#given(node, keys);
     if (!given) return undefined;
     const stated = node.initializer ? [node.initializer] : [];
@@ -205,10 +193,10 @@ class Search {
     if (parent.expression === node) return [{ type: 'called', call: parent }];
     if (ts.isNewExpression(parent)) return UNKNOWN;
 
-    const parameter = this.#functionCalled(parent)?.parameters[parent.arguments.indexOf(node as ts.Expression)];
+    const parameter = this.references.functionCalled(parent)?.parameters[parent.arguments.indexOf(node as ts.Expression)];
     if (parameter) return named(parameter);
-    const name = keyOf(calleeName(parent));
-    const declaration = this.references.declarationOf(calleeName(parent));
+    const name = keyOf(nameOf(parent.expression));
+    const declaration = this.references.declarationOf(nameOf(parent.expression));
     if (declaration && isOpgens(declaration, 'handlers/on.')) return [{ type: 'handler', call: parent }];
     if (name === 'each' && parent.arguments[1]) return [{ type: 'iterates', list: parent.arguments[1] }];
     return ts.isPropertyAccessExpression(parent.expression) && iterators.includes(name)

@@ -3,7 +3,7 @@ import * as k8s from '../../../runtime/k8s/index.js';
 import { type KindDefinition, resourceName } from '../../../runtime/kube/kind.js';
 import { type Origin, originsOf } from './flow.js';
 import { type Code, descendantsOf, isOpgens, propertyType, variantsOf } from './program.js';
-import type { References } from './references.js';
+import { nameOf, type References } from './references.js';
 
 /** Undefined unless all of them are known. */
 type Found = KindDefinition[] | undefined;
@@ -70,10 +70,7 @@ export class Kinds {
   /** The kind of a call to `defineKind`. */
   #definedBy(node: ts.Node): Found {
     if (!ts.isCallExpression(node)) return undefined;
-    const { expression } = node;
-    const callee = this.references.declarationOf(
-      ts.isPropertyAccessExpression(expression) ? expression.name : expression,
-    );
+    const callee = this.references.declarationOf(nameOf(node.expression));
     if (!callee || !isOpgens(callee, 'kube/kind.') || !ts.isFunctionDeclaration(callee)) return undefined;
     const fact = (key: string): string | undefined => {
       const values = originsOf(this.references, node.arguments[0], [key]).map((origin) => {

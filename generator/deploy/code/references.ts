@@ -46,7 +46,7 @@ export class References {
       const isAccess = ts.isPropertyAccessExpression(parent) && parent.name === name;
       const found = this.declarationOf(name);
       // A member may be reached through an interface or a base class.
-      const isAbstraction = found && (ts.isTypeElement(found) || ts.isClassElement(found));
+      const isAbstraction = found && (ts.isTypeElement(found) || (ts.isClassElement(found) && inherits(declaration)));
       const mayBe = isNamesake && isAccess && isAbstraction && !found.getSourceFile().isDeclarationFile;
       return found === declaration || mayBe ? [isAccess ? parent : name] : [];
     });
@@ -62,18 +62,45 @@ export class References {
     });
   }
 
-  /** Whether the code changes the inside of a variable's value. */
-  isMutated(declaration: ts.NamedDeclaration): boolean {
+  /** Whether the code changes the inside of a variable's value, under this name or another. */
+  isMutated(declaration: ts.NamedDeclaration, seen = new Set<ts.Node>()): boolean {
+    if (seen.has(declaration)) return false;
+    seen.add(declaration);
     return this.to(declaration).some((reference) => {
       let part = reference;
       while (isAccess(part.parent) && part.parent.expression === part) part = part.parent;
       const { parent } = part;
+      if (ts.isVariableDeclaration(parent)) return this.isMutated(parent, seen);
       if (!ts.isCallExpression(parent)) return part !== reference && changeOf(part) !== undefined;
-      if (parent.expression !== part) return parent.expression.getText() === 'Object.assign';
-      return part !== reference && ts.isPropertyAccessExpression(part) && mutators.includes(part.name.text);
+      if (parent.expression === part) return ts.isPropertyAccessExpression(part) && mutators.includes(part.name.text);
+      const position = parent.arguments.indexOf(part as ts.Expression);
+      const parameter = this.functionCalled(parent)?.parameters[position];
+      return parameter ? this.isMutated(parameter, seen) : position === 0 && parent.expression.getText() === 'Object.assign';
     });
   }
+
+  /** Whether a subclass may put something else in a member's place. */
+  isOverridden(member: ts.NamedDeclaration): boolean {
+    const namesakes = member.name && ts.isClassElement(member) ? this.#byName.get(member.name.getText()) : undefined;
+    return (namesakes ?? []).some(({ parent }) => parent !== member && inherits(parent));
+  }
+
+  /** The function that a call names, if that is in the user's code. */
+  functionCalled(call: ts.CallExpression): ts.FunctionLikeDeclaration | undefined {
+    const declaration = this.declarationOf(nameOf(call.expression));
+    if (!declaration || declaration.getSourceFile().isDeclarationFile) return undefined;
+    if (this.isOverridden(declaration) || this.assignmentsTo(declaration).length > 0) return undefined;
+    const isHolder = ts.isVariableDeclaration(declaration) || ts.isPropertyAssignment(declaration);
+    const value = isHolder ? declaration.initializer : declaration;
+    return value && ts.isFunctionLike(value) && 'body' in value && value.body ? value : undefined;
+  }
 }
+
+/** `c` of `a.b.c`. */
+export const nameOf = (node: ts.Node): ts.Node => (ts.isPropertyAccessExpression(node) ? node.name : node);
+
+const inherits = (member: ts.Node): boolean =>
+  ts.isClassElement(member) && ts.isClassLike(member.parent) && Boolean(member.parent.heritageClauses);
 
 const { SyntaxKind } = ts;
 const plain = [SyntaxKind.EqualsToken, SyntaxKind.QuestionQuestionEqualsToken, SyntaxKind.BarBarEqualsToken];
