@@ -1,4 +1,4 @@
-import { constructFromEvents, parseEvents, YAMLException } from 'js-yaml';
+import { constructFromEvents, type Event, parseEvents, YAMLException } from 'js-yaml';
 import { UserError } from '../../runtime/common/errors.js';
 import { LIMITS } from './limits.js';
 import type { Source } from './sources.js';
@@ -35,34 +35,62 @@ export function documentsOf(source: Source): Document[] {
 }
 
 function parse(source: Source, start: number, end: number, budget: AliasBudget): Document {
-  const text = source.text.slice(start, end);
   try {
-    const events = parseEvents(text, { maxDepth: LIMITS.yamlDepth });
+    const { text, events } = eventsOf(source.text.slice(start, end));
     const surprises = audit(text, events, budget);
     const values = constructFromEvents(events, { source: text, schema: KUBECTL_SCHEMA, maxTotalMergeKeys: -1 });
     if (values.length > 1) YAMLException.throwAt(text, text.search(/\n---/) + 1, '--- must stand on a line of its own');
-    const describe = ({ offset, message }: Surprise) => `${placeAt(source, start + offset)}: ${message}.`;
+    const describe = ({ offset, message }: Surprise) => `${placeAt(source, start, lineAt(text, offset))}: ${message}.`;
     return { source, start, end, value: values[0], warnings: surprises.slice(0, 20).map(describe) };
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
-    const offset = start + (error.mark?.position ?? 0);
-    const place = placeAt(source, offset);
-    const line = source.text.slice(source.text.lastIndexOf('\n', offset - 1) + 1).split('\n', 1)[0] ?? '';
+    const { line = 0, column = 0 } = error.mark ?? {};
+    const place = placeAt(source, start, line);
+    const text = source.text.slice(start, end);
+    const broken = text.split('\n', line + 1)[line]?.trim() ?? '';
     // Descriptions may quote templates, so look only at the broken line and at actions that start in the first column.
-    if (TEMPLATE_ACTION.test(line) || /^\{\{/m.test(text)) throw new UserError(`${place}: ${HELM_ADVICE}`);
-    const shown = line.trim() && line.length < 200 ? `\n  ${line.trim()}` : '';
-    throw new UserError(`${place}:${(error.mark?.column ?? 0) + 1}: cannot read this YAML: ${error.reason}${shown}`);
+    if (TEMPLATE_ACTION.test(broken) || /^\{\{/m.test(text)) throw new UserError(`${place}: ${HELM_ADVICE}`);
+    const isShown = broken && broken.length < 200 && !/^kind: *["']?Secret/m.test(text);
+    throw new UserError(
+      `${place}:${column + 1}: cannot read this YAML: ${error.reason}${isShown ? `\n  ${broken}` : ''}`,
+    );
   }
 }
 
-function placeAt({ name, text }: Source, offset: number): string {
-  let line = 1;
-  for (let at = text.indexOf('\n'); at >= 0 && at < offset; at = text.indexOf('\n', at + 1)) line++;
-  return `${name}:${line}`;
+/**
+ * kubectl lets the lines inside brackets and quotes start in any column, and the parser does not. Their indentation
+ * means nothing, so a line that the parser stops at gets more of it.
+ */
+function eventsOf(original: string): { text: string; events: Event[] } {
+  let text = original;
+  let first: YAMLException | undefined;
+  for (let work = 0; ; work += text.length + 10_000) {
+    try {
+      return { text, events: parseEvents(text, { maxDepth: LIMITS.yamlDepth }) };
+    } catch (error) {
+      if (!(error instanceof YAMLException)) throw error;
+      // Where that does not help, a bracket or quote was left open, and the first complaint is the nearest to it.
+      first ??= error;
+      if (error.reason !== 'deficient indentation' || !error.mark || work > LIMITS.bytes / 4) throw first;
+      const at = error.mark.position - error.mark.column;
+      if (error.mark.position >= text.length) throw first;
+      text = text.slice(0, at) + ' '.repeat(64) + text.slice(at);
+    }
+  }
 }
+
+/** From 0. */
+function lineAt(text: string, offset: number): number {
+  let line = 0;
+  for (let at = text.indexOf('\n'); at >= 0 && at < offset; at = text.indexOf('\n', at + 1)) line++;
+  return line;
+}
+
+const placeAt = ({ name, text }: Source, start: number, line: number): string =>
+  `${name}:${lineAt(text, start) + line + 1}`;
 
 /** `file:line` of a value in a document. It parses again, so it is for messages only. */
 export function placeOf({ source, start, end }: Document, location: Location): string {
-  const text = source.text.slice(start, end);
-  return placeAt(source, start + offsetOf(text, parseEvents(text, { maxDepth: LIMITS.yamlDepth }), location));
+  const { text, events } = eventsOf(source.text.slice(start, end));
+  return placeAt(source, start, lineAt(text, offsetOf(text, events, location)));
 }

@@ -11,10 +11,15 @@ export interface Field<T = unknown, V = unknown> {
 export type Path = string | readonly Segment[] | Field;
 
 /** `P` if it is a path in `T`. Otherwise what could stand there, or a sentence, for the compiler to show. */
-export type CheckedPath<T, P> = [PathProblem<T, P>] extends [never] ? P : NoInfer<PathProblem<T, P>>;
+export type CheckedPath<T, P> = [PathProblem<Plain<T>, P>] extends [never] ? P : NoInfer<PathProblem<Plain<T>, P>>;
 
-/** The type at path `P` in `T`, where the field is present. */
-export type FieldValue<T, P> = P extends Field<unknown, infer V> ? V : NonNullable<ValueAt<T, Segments<P>>>;
+/** The type at path `P` in `T`, where the field is present. Unknown if there is no such path. */
+export type FieldValue<T, P> = P extends Field<unknown, infer V> ? V : ValueAt<Plain<T>, Segments<P>>;
+
+/** The fields of `T`, with a `NoInfer` around it taken off: no conditional type would resolve through that. */
+type Plain<T> = { [Key in keyof T]: T[Key] };
+
+type Present<T> = T extends null | undefined ? never : T;
 
 type Dots<S> = S extends `${infer Head}.${infer Rest}` ? [Head, ...Dots<Rest>] : [S];
 
@@ -24,13 +29,16 @@ type Segments<P> = P extends `metadata.${infer Map extends 'labels' | 'annotatio
     ? Dots<P>
     : P;
 
-type Child<T, Key> = T extends readonly (infer Item)[] ? Item : Key extends keyof T ? T[Key] : never;
+type Child<T, Key> = T extends readonly (infer Item)[] ? Item : Key extends keyof T ? T[Key] : unknown;
 
-type ValueAt<T, Rest> = Rest extends readonly [infer Key, ...infer Tail]
-  ? unknown extends T
-    ? unknown
-    : ValueAt<Child<NonNullable<T>, Key>, Tail>
-  : T;
+type ValueAt<T, Rest> = unknown extends T
+  ? unknown
+  : Rest extends readonly [infer Key, ...infer Tail]
+    ? ValueAt<Child<Present<T>, Key>, Tail>
+    : Present<T>;
+
+type NotLiteral =
+  'The compiler can check only a literal path: write it in place, or keep Kind.field(path) in a constant';
 
 type PathProblem<T, P> = [P] extends [undefined]
   ? never
@@ -40,40 +48,70 @@ type PathProblem<T, P> = [P] extends [undefined]
       : 'This field belongs to another kind'
     : [P] extends [string]
       ? string extends P
-        ? 'The compiler can check only a literal path: write it in place, or keep Kind.field(path) in a constant'
+        ? NotLiteral
         : DottedProblem<T, Segments<P>, ''>
-      : TupleProblem<T, P, []>;
+      : [P] extends [readonly [unknown, ...unknown[]]]
+        ? TupleProblem<T, P, []>
+        : NotLiteral;
 
+/** `At` is the part of the path that has been checked, with its dot. */
 type DottedProblem<T, Rest, At extends string> = Rest extends [infer Key extends string, ...infer Tail]
   ? unknown extends T
     ? never
-    : NonNullable<T> extends infer Node
-      ? [Node] extends [readonly unknown[]]
-        ? `${At}${Key} goes into a list: use a tuple, with an index or the fields to pick an item by`
-        : [Node] extends [object]
-          ? Key extends keyof Node
-            ? string extends keyof Node
-              ? [Tail, NonNullable<Node[Key]>] extends [[string, ...string[]], string | number | boolean]
-                ? `${At}${Key} is a key of a map and has no fields: for a key with a dot in it, use a tuple`
-                : DottedProblem<Node[Key], Tail, `${At}${Key}.`>
-              : DottedProblem<Node[Key], Tail, `${At}${Key}.`>
-            : `${At}${keyof Node & string}`
-          : `${At}${Key} does not exist: the field before it has no fields`
-      : never
+    : [Present<T>] extends [readonly unknown[]]
+      ? `${Before<At>} is a list: use a tuple, with an index or the fields of an item, as in [..., { name: 'a' }, '${Key}']`
+      : [Present<T>] extends [object]
+        ? KeyProblem<Present<T>, Key, Tail, At>
+        : `${Before<At>} has no fields`
   : never;
 
+type Before<At> = At extends `${infer Path}.` ? Path : At;
+
+type KeyProblem<Node, Key extends string, Tail, At extends string> = Key extends keyof Node
+  ? Key extends ''
+    ? `${Before<At>} needs a key after its dot`
+    : string extends keyof Node
+      ? [Tail, Present<Node[Key]>] extends [[string, ...string[]], string | number | boolean]
+        ? UseTuple<At, Key, Tail>
+        : DottedProblem<Node[Key], Tail, `${At}${Key}.`>
+      : DottedProblem<Node[Key], Tail, `${At}${Key}.`>
+  : [Extract<keyof Node, `${Key}.${string}`>] extends [never]
+    ? OtherKeys<Exclude<keyof Node & string, `${string}.${string}`>, Key, Tail, At>
+    : UseTuple<At, Key, Tail>;
+
+/** The paths that could have been meant. The compiler picks the nearest, and an editor offers them all. */
+type OtherKeys<Keys extends string, Key extends string, Tail, At extends string> = [Keys] extends [never]
+  ? UseTuple<At, Key, Tail>
+  : Key extends `${string}[${string}`
+    ? `${At}${Key} picks from a list: use a tuple, as in ['spec', 'ports', 0]`
+    : `${At}${Keys}`;
+
+type UseTuple<At, Key, Tail> =
+  `A key with a dot in it needs a tuple: ['${Join<Dots<Before<At>>, "', '">}', '${Join<[Key, ...Extract<Tail, unknown[]>], '.'>}']`;
+
+type Join<Parts, Glue extends string> = Parts extends [infer Head extends string, ...infer Tail]
+  ? Tail extends []
+    ? Head
+    : `${Head}${Glue}${Join<Tail, Glue>}`
+  : '';
+
+/** The tuple, with what could stand at its first wrong place. */
 type TupleProblem<T, Rest, At extends unknown[]> = Rest extends readonly [infer Key, ...infer Tail]
   ? unknown extends T
     ? never
-    : NonNullable<T> extends infer Node
+    : Present<T> extends infer Node
       ? [Node] extends [readonly (infer Item)[]]
-        ? [Key, keyof Key] extends [number, unknown] | [Partial<Item> & object, keyof Item]
+        ? [Key, keyof Key] extends
+            | [number, unknown]
+            | [Picker<Item>, unknown extends Item ? unknown : keyof Present<Item>]
           ? TupleProblem<Item, Tail, [...At, Key]>
-          : readonly [...At, number | Partial<Item>, ...Tail]
+          : readonly [...At, number | Picker<Item>, ...Tail]
         : [Node] extends [object]
           ? Key extends keyof Node
             ? TupleProblem<Node[Key], Tail, [...At, Key]>
-            : readonly [...At, keyof Node, ...Tail]
+            : readonly [...At, Extract<keyof Node, string>, ...Tail]
           : readonly [...At, 'The field before this one has no fields', ...Tail]
       : never
   : never;
+
+type Picker<Item> = unknown extends Item ? object : Item extends object ? Partial<Item> : never;
