@@ -90,6 +90,10 @@ export function audit(text: string, events: Event[], budget: AliasBudget): Surpr
       if (!frame.keys && stack.at(-1)?.key === '<<') reverseItems(events, frame.start + 1, start);
       finish(frame.bytes, frame.depth, frame.anchor);
     } else {
+      const parent = stack.at(-1);
+      if ('start' in event && parent?.keys && parent.key === undefined) {
+        YAMLException.throwAt(text, event.start, 'a key must be a string');
+      }
       const anchor = event.type === EVENT_ID.DOCUMENT ? undefined : anchorOf(event);
       if (anchor !== undefined) anchors.set(anchor, undefined);
       const keys = event.type === EVENT_ID.MAPPING ? new Set<string>() : undefined;

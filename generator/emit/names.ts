@@ -5,7 +5,10 @@ const LONGEST_TAIL = 28;
 
 /** `tls-config` as `TlsConfig`. Only what separates words goes: `K8sGPT` stays as it is. */
 export const pascalCase = (text: string): string =>
-  text.replace(/(?:^|[^A-Za-z0-9]+)([A-Za-z0-9]?)/g, (_, first: string) => first.toUpperCase());
+  text
+    .split(/[^A-Za-z0-9]+/)
+    .map((word) => word.charAt(0).toUpperCase() + word.slice(1))
+    .join('');
 
 /**
  * Names the type at each path of a kind. A name follows from its path alone, so that no other field can change it:

@@ -1,4 +1,4 @@
-import { type ArrayLiteralExpression, Node, Project, type SourceFile, SyntaxKind, ts } from 'ts-morph';
+import { type ArrayLiteralExpression, NewLineKind, Node, Project, type SourceFile, SyntaxKind, ts } from 'ts-morph';
 import { UserError } from '../../runtime/common/errors.js';
 import { handlersAlias } from './layout.js';
 
@@ -15,14 +15,14 @@ export function withHandlers(text: string, stems: readonly string[]): string | u
     const message = ts.flattenDiagnosticMessageText(fault.compilerObject.messageText, ' ');
     throw new UserError(`src/operator.ts:${fault.getLineNumber()}: ${message} Mend it, so that handlers can be added.`);
   }
-  const newline = text.includes('\r\n') ? '\r\n' : '\n';
+  if (text.includes('\r\n')) project.manipulationSettings.set({ newLineKind: NewLineKind.CarriageReturnLineFeed });
   for (const stem of stems) {
     const list = handlerList(file);
     if (!list) return undefined;
     const names = new Set(file.getDescendantsOfKind(SyntaxKind.Identifier).map((name) => name.getText()));
     const alias = handlersAlias(stem, names);
-    append(file, list, alias, newline);
-    addImport(file, alias, `./handlers/${stem}.js`, newline);
+    append(file, list, alias);
+    addImport(file, alias, `./handlers/${stem}.js`);
   }
   return bom + file.getFullText();
 }
@@ -56,21 +56,21 @@ function resolved(file: SourceFile, node: Node | undefined, depth = 0): Node | u
 /** The end of a node's line, after the comments that follow it there. */
 const endWithComments = (node: Node): number => node.getTrailingCommentRanges().at(-1)?.getEnd() ?? node.getEnd();
 
-function append(file: SourceFile, list: ArrayLiteralExpression, alias: string, newline: string): void {
+function append(file: SourceFile, list: ArrayLiteralExpression, alias: string): void {
   const last = list.getElements().at(-1);
   if (!last) return void file.insertText(list.getStart() + 1, alias);
   if (!last.isFirstNodeOnLine()) return void file.insertText(last.getEnd(), `, ${alias}`);
   const comma = last.getNextSiblingIfKind(SyntaxKind.CommaToken);
   const indent = /^[ \t]*/.exec(file.getFullText().slice(last.getStartLinePos()))?.[0];
   const end = last.getEnd();
-  file.insertText(endWithComments(comma ?? last), `${newline}${indent}${alias}${comma ? ',' : ''}`);
+  file.insertText(endWithComments(comma ?? last), `\n${indent}${alias}${comma ? ',' : ''}`);
   if (!comma) file.insertText(end, ',');
 }
 
-function addImport(file: SourceFile, alias: string, path: string, newline: string): void {
+function addImport(file: SourceFile, alias: string, path: string): void {
   const last = file.getImportDeclarations().at(-1);
   const quote = last?.getModuleSpecifier().getText().charAt(0) ?? "'";
   const line = `import * as ${alias} from ${quote}${path}${quote}${last?.getText().endsWith(quote) ? '' : ';'}`;
-  if (last) file.insertText(endWithComments(last), newline + line);
-  else file.insertText(0, line + newline);
+  if (last) file.insertText(endWithComments(last), `\n${line}`);
+  else file.insertText(0, `${line}\n`);
 }

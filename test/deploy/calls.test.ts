@@ -11,7 +11,8 @@ import { ConfigMap, Deployment, Node, Secret, Service } from 'opgen/k8s';\n`;
 const handler = (body: string, kind = 'Service') =>
   `export const h = on.reconcile(${kind}, async ({ api, children, object, patch, setCondition, each }) => { ${body} });`;
 const ready = `{ type: 'Ready', status: true, reason: 'Up' }`;
-const read = (name = 'read') => `function ${name}<T extends KubeObject>(api: Api, kind: Kind<T>) { return api.list(kind); }`;
+const read = (name = 'read') =>
+  `function ${name}<T extends KubeObject>(api: Api, kind: Kind<T>) { return api.list(kind); }`;
 
 /** Source, and the method and kinds of each call in it. `?` is a kind that must be reported. */
 const kindCases: Record<string, [string, ...string[]]> = {
@@ -112,7 +113,10 @@ const kindCases: Record<string, [string, ...string[]]> = {
     handler('const kinds: Kind[] = [Secret]; kinds.push(Node); for (const kind of kinds) api.list(kind);'),
     'api.list ?',
   ],
-  'a helper that escapes': [`${read()} ${handler('read(api, Secret); Reflect.apply(read, null, [api, Node]);')}`, 'api.list ?'],
+  'a helper that escapes': [
+    `${read()} ${handler('read(api, Secret); Reflect.apply(read, null, [api, Node]);')}`,
+    'api.list ?',
+  ],
   'a helper that nothing calls': [`export ${read()}`, 'api.list ?'],
   'a method as a value': [handler('api.list.call(api, Secret)'), 'api.list ?'],
   "the object's own writes": [
@@ -152,8 +156,14 @@ const detailCases: Record<string, [string, Partial<Record<keyof Call, unknown>>]
     handler(`api.get(Secret, { name: object.kind ? 'a' : object.kind })`),
     { names: undefined, namespaces: [{ is: 'omitted' }] },
   ],
-  'a name that is added to': [handler(`let name = 'a'; name += object.kind; api.get(Secret, { name })`), { names: undefined }],
-  'a name that a spread may replace': [handler(`api.get(Secret, { name: 'a', ...object.metadata })`), { names: undefined }],
+  'a name that is added to': [
+    handler(`let name = 'a'; name += object.kind; api.get(Secret, { name })`),
+    { names: undefined },
+  ],
+  'a name that a spread may replace': [
+    handler(`api.get(Secret, { name: 'a', ...object.metadata })`),
+    { names: undefined },
+  ],
   'a name in an object that changes': [
     handler(`const c = { name: 'a' }; c.name = object.kind; api.get(Secret, { name: c.name })`),
     { names: undefined },
@@ -194,7 +204,9 @@ const folder = temporaryFolder('calls');
 const root = realpathSync(folder.path);
 const fileOf = (name: string) => `src/${name.replace(/\W+/g, '-')}.ts`;
 const files = {
-  ...Object.fromEntries(Object.entries({ ...kindCases, ...detailCases }).map(([name, [text]]) => [fileOf(name), head + text])),
+  ...Object.fromEntries(
+    Object.entries({ ...kindCases, ...detailCases }).map(([name, [text]]) => [fileOf(name), head + text]),
+  ),
   'src/lib/read.ts': `${head}\n\nexport default ${read()}`,
   'src/lib/index.ts': `export { default as fetchAll } from './read.js'; export { Job as Task } from 'opgen/k8s';`,
   'src/user.ts': `${head}import * as lib from '@/lib/index.js'; import { sync } from 'vendor';
@@ -202,7 +214,11 @@ const files = {
   'src/plain.js': `import { on } from 'opgen'; import { Pod } from 'opgen/k8s';
     const f = (c) => c.api.list(Pod); export const h = on.startup((c) => f(c));`,
 };
-const find = () => findCalls(root, Object.keys(files).map((path) => join(root, path)));
+const find = () =>
+  findCalls(
+    root,
+    Object.keys(files).map((path) => join(root, path)),
+  );
 let found: Findings;
 
 beforeAll(() => {

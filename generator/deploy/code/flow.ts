@@ -193,7 +193,8 @@ class Search {
     if (parent.expression === node) return [{ type: 'called', call: parent }];
     if (ts.isNewExpression(parent)) return UNKNOWN;
 
-    const parameter = this.references.functionCalled(parent)?.parameters[parent.arguments.indexOf(node as ts.Expression)];
+    const parameter =
+      this.references.functionCalled(parent)?.parameters[parent.arguments.indexOf(node as ts.Expression)];
     if (parameter) return named(parameter);
     const name = keyOf(nameOf(parent.expression));
     const declaration = this.references.declarationOf(nameOf(parent.expression));

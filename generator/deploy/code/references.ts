@@ -75,7 +75,9 @@ export class References {
       if (parent.expression === part) return ts.isPropertyAccessExpression(part) && mutators.includes(part.name.text);
       const position = parent.arguments.indexOf(part as ts.Expression);
       const parameter = this.functionCalled(parent)?.parameters[position];
-      return parameter ? this.isMutated(parameter, seen) : position === 0 && parent.expression.getText() === 'Object.assign';
+      return parameter
+        ? this.isMutated(parameter, seen)
+        : position === 0 && parent.expression.getText() === 'Object.assign';
     });
   }
 
