@@ -38,14 +38,14 @@ function grantsOf(call: Call, kind: KindDefinition, outline: Outline): Grant[] {
   });
 }
 
-/** A child that an owner reference cannot reach is deleted by the operator, behind a finalizer on its owner. */
+/** A child that an owner reference cannot reach is deleted by the operator, once a read shows its owner gone. */
 function cleanUpGrants(kind: KindDefinition, { ownerships }: Outline): Grant[] {
   const reason = "children outside their owner's namespace";
   return ownerships
     .filter(({ owner, child }) => resourceName(child) === resourceName(kind) && owner.namespaced !== false)
     .flatMap(({ owner }): Grant[] => [
       { kind, verbs: ['delete'], reach: 'served', reason },
-      { kind: owner, verbs: ['get', 'patch'], reach: 'served', reason },
+      { kind: owner, verbs: ['get'], reach: 'served', reason },
     ]);
 }
 

@@ -10,7 +10,7 @@ kind: Deployment
 metadata:
   name: shop
   labels:
-    mesh.example.com/inject: 'true'
+    mesh.example.com/inject: "true"
 spec:
   selector:
     matchLabels: { app: shop }

@@ -44,7 +44,7 @@ spec:
                     required: [type, status, reason, lastTransitionTime]
                     properties:
                       type: { type: string }
-                      status: { type: string, enum: ['True', 'False', Unknown] }
+                      status: { type: string, enum: ["True", "False", Unknown] }
                       reason: { type: string }
                       message: { type: string }
                       observedGeneration: { type: integer }

@@ -9,7 +9,9 @@ export const secretNameOf = (app: WebApp): string => `${app.metadata.name}-passw
 export function deploymentFor(app: WebApp, config: ConfigMap | undefined): DeploymentInput {
   const { image, replicas, port } = app.spec;
   // Pods read their environment once, so new settings must make a new template.
-  const digest = createHash('sha256').update(JSON.stringify(config?.data ?? {})).digest('hex');
+  const digest = createHash('sha256')
+    .update(JSON.stringify(config?.data ?? {}))
+    .digest('hex');
   return {
     metadata: { name: app.metadata.name },
     spec: {

@@ -28,7 +28,10 @@ export const inject = on.mutate(Deployment, members, ({ object, warn }) => {
 // A new image must reach the Deployments that are already there. Any write sends one through the webhook.
 export const rollOut = on.reconcile(
   ConfigMap,
-  { ...settings, watches: [related(Deployment, (member, map: ConfigMap) => member.metadata.namespace === map.metadata.namespace)] },
+  {
+    ...settings,
+    watches: [related(Deployment, (member, map: ConfigMap) => member.metadata.namespace === map.metadata.namespace)],
+  },
   async ({ object, api, each }) => {
     const image = object.data?.image;
     if (!image) return;

@@ -1,0 +1,187 @@
+import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, describe, expect, test } from 'vitest';
+import { temporaryFolder } from '../../runtime/testing/leash.js';
+import { generate, generated, projectFiles, rulesOf, widgetCrd } from './project.js';
+
+const ALL = 'get list watch create patch delete';
+const [EVENTS, LEASES, STATE] = ['* events: create patch', `home leases: ${ALL}`, `home secrets: ${ALL}`];
+const WIDGETS = ['* widgets: get list watch patch', '* widgets/status: patch'];
+const reconcile = (body: string, options = '{}') =>
+  `export const h = on.reconcile(Widget, ${options}, async ({ api, children, object }) => { ${body} });`;
+const startup = (body: string) => `export const s = on.startup(async ({ api, settings }) => { ${body} });`;
+
+/** Handlers, options of defineOperator, and every rule that must follow. */
+const cases: Record<string, [string, string, string[]]> = {
+  'no handlers': ['', '', [LEASES]],
+  'an index alone': ['export const i = index(Node, () => []);', 'standalone: true', ['* nodes: list watch']],
+  'an observer': [
+    'export const h = on.create(Service, () => {});',
+    "standalone: true, resources: [resource(k8s.Service, { store: 'memory' })]",
+    [EVENTS, '* services: list watch'],
+  ],
+  "others' objects, without a finalizer": [
+    'export const h = on.create(Service, () => {}), d = on.delete(Service, { finalizer: false }, () => {});',
+    '',
+    [EVENTS, '* services: get list watch', STATE, LEASES],
+  ],
+  'a finalizer': [
+    'export const d = on.delete(Service, () => {});',
+    '',
+    [EVENTS, '* services: get list watch patch', STATE, LEASES],
+  ],
+  'status alone, or the object where there is no subresource': [
+    `export const a = on.reconcile(Service, ({ patch }) => patch({ status: {} }));
+     export const b = on.reconcile(ConfigMap, ({ patch }) => patch({ data: {} }));`,
+    '',
+    ['* configmaps: get list watch patch', EVENTS, '* services: get list watch', '* services/status: patch', LEASES],
+  ],
+  'children, watched kinds and prune': [
+    reconcile(
+      "children.apply(Deployment, {}); children.ensure(Secret, 'a', () => ({}));",
+      '{ owns: [Deployment], prune: true, watches: [references(ConfigMap, () => "a")] }',
+    ),
+    '',
+    [EVENTS, LEASES, ...WIDGETS, '* configmaps: list watch', '* secrets: get create', `* deployments: ${ALL}`],
+  ],
+  'children that no owner reference can reach': [
+    reconcile(
+      `children.apply(Namespace, {}); children.apply(Secret, { metadata: { namespace: object.metadata.name } });
+       children.apply(Service, { metadata: { namespace: object.metadata.namespace } });`,
+      '{ owns: [Namespace, Secret, Service] }',
+    ),
+    '',
+    [
+      EVENTS,
+      LEASES,
+      ...WIDGETS,
+      `* namespaces: ${ALL}`,
+      `* secrets: ${ALL}`,
+      '* services: get list watch create patch',
+    ],
+  ],
+  'a list of namespaces': [
+    `export const n = on.timer(Node, { every: '1m' }, ({ api }) => api.list(Service));
+     export const c = on.event(ConfigMap, ({ api }) => api.list(Deployment, { namespace: 'elsewhere' }));`,
+    "namespaces: ['a', 'b']",
+    [
+      ...['* nodes: get list watch', '* services: list', 'default events: create patch', 'elsewhere deployments: list'],
+      ...['a', 'b'].flatMap((name) => [`${name} configmaps: list watch`, `${name} events: create patch`]),
+      LEASES,
+    ],
+  ],
+  'a glob': ['export const i = index(Secret, () => []);', "namespaces: ['team-*']", ['* secrets: list watch', LEASES]],
+  'objects that the code names': [
+    startup(`api.get(Secret, { name: 'ca', namespace: 'kube-system' }); api.delete(Service, { name: 'a', namespace: 'made-later' });
+      api.apply(ConfigMap, { metadata: { name: 'b', namespace: settings.homeNamespace } });`),
+    '',
+    ['kube-system secrets[ca]: get', '* services[a]: delete', 'home configmaps[b]: create patch', LEASES],
+  ],
+  'an untyped kind, of which status may be a subresource or not': [
+    startup(
+      "api.patch(defineKind({ group: 'acme.io', version: 'v1', plural: 'things' }), { name: settings.name }, { status: {} })",
+    ),
+    '',
+    ['* things: patch', '* things/status: patch', LEASES],
+  ],
+  permissions: [
+    '',
+    `permissions: [{ kind: k8s.Pod, subresource: 'log', verbs: ['get'], namespaces: ['x'] },
+      { kind: k8s.ClusterRole, verbs: ['bind'], names: ['view', 'a"\\n# b'] }]`,
+    ['x pods/log: get', '* clusterroles[a"\n# b,view]: bind', LEASES],
+  ],
+  webhooks: [
+    'export const v = on.validate(Widget, () => {});',
+    '',
+    [
+      '* validatingwebhookconfigurations[op.opgen.dev]: get list watch patch',
+      'home secrets[op-webhook-ca]: get list watch create patch',
+      LEASES,
+    ],
+  ],
+};
+
+// One folder for all, as under `opgen dev`: no rule may be left over from the case before.
+const shared = temporaryFolder('rbac');
+afterAll(shared.remove);
+const regenerate = (handlers: string, options = '') => generate(shared.path, projectFiles(handlers, options));
+
+test.each(Object.entries(cases))('the rules for %s', async (_, [handlers, options, expected]) => {
+  const { root, reports } = await regenerate(handlers, options);
+  expect(rulesOf(root).sort()).toEqual(expected.toSorted());
+  expect(reports).toEqual([]);
+});
+
+test('a call whose kind is unknown is reported with its place, and permissions covers it', async () => {
+  const handlers = `\n${startup('api.list(JSON.parse(settings.name))')}`;
+  const uncovered = await regenerate(handlers, "permissions: [{ kind: k8s.Pod, verbs: ['get'] }]");
+  expect(uncovered.reports).toEqual([
+    expect.stringMatching(
+      /^Warning: src\/handlers\/widget.ts:5: .*api\.list.*permissions: \[\{ kind: TheKind, verbs: \['list'\]/,
+    ),
+  ]);
+  const covered = await regenerate(handlers, "permissions: [{ kind: k8s.Pod, verbs: ['list'] }]");
+  expect(covered.reports).toEqual([expect.stringMatching(/^Note: src\/handlers\/widget.ts:5: /)]);
+  expect(rulesOf(covered.root)).toEqual(['* pods: list', LEASES]);
+});
+
+test.each([
+  ["kind: k8s.Pod, verbs: ['*']", 'pods in permissions has a wildcard'],
+  ["kind: k8s.Pod, verbs: ['get'], names: []", 'at least one item as its names'],
+  ['kind: k8s.Pod', 'at least one item as its verbs'],
+  ["kind: k8s.Pod, verbs: ['get'], namespaces: ['team-*']", '"team-*" in namespaces'],
+  ["kind: k8s.Node, verbs: ['get'], namespaces: ['a']", 'cluster-scoped'],
+])('refuses the permission { %s }', async (permission, message) => {
+  await expect(regenerate('', `permissions: [{ ${permission} }]`)).rejects.toThrow(message);
+});
+
+describe('code that cannot be loaded', () => {
+  const read = (path: string) => readFileSync(join(shared.path, path), 'utf8');
+
+  test.each([
+    ['const = 1;', /src\/handlers\/widget.ts:4:7: Expected identifier/],
+    ["import 'left-pad';", /widget.ts:4:8: Could not resolve "left-pad". Has "npm install" been run\?/],
+    ["\nthrow new Error('no database');", /src\/handlers\/widget.ts:5: no database/],
+    ['export const h = on.create(Widget, { lables: {} }, () => {});', /widget.ts:4: .*no option "lables"/],
+    ['process.exit(3);', /ended the process with status 3/],
+  ])('%s is an error that leaves the rules as they were', async (code, message) => {
+    await regenerate(reconcile('api.list(Secret)'));
+    const before = read('deploy/operator/rbac.yaml');
+    await expect(regenerate(code)).rejects.toThrow(message);
+    expect(read('deploy/operator/rbac.yaml')).toBe(before);
+    expect(existsSync(join(shared.path, '.opgen'))).toBe(false);
+  });
+
+  test('still gets its types, and fails a check', async () => {
+    const files = { ...projectFiles('const = 1;'), 'crds/widget.yaml': widgetCrd.replace(' color:', ' shade:') };
+    await expect(generate(shared.path, files)).rejects.toThrow('src/operator.ts cannot be loaded');
+    expect(read('src/generated/example.com/v1/widget.ts')).toContain('shade?:');
+    await expect(generate(shared.path, {}, true)).rejects.toThrow('cannot be loaded');
+  });
+
+  test('does not keep a CRD from being removed', async () => {
+    const { root } = await generated(reconcile(''));
+    const before = rulesOf(root);
+    rmSync(join(root, 'crds/widget.yaml'));
+    const { reports } = await generate(root);
+    expect(reports.at(-1)).toContain('left as they were');
+    expect(readdirSync(join(root, 'deploy/setup'))).toEqual(['kustomization.yaml', 'namespace.yaml']);
+    expect(rulesOf(root)).toEqual(before);
+  });
+});
+
+test('code that prints and keeps its process alive is no trouble', async () => {
+  const { root } = await regenerate("console.log('hello'); setInterval(() => {}, 1000); await Promise.resolve();");
+  expect(rulesOf(root)).toEqual([LEASES]);
+});
+
+test('a check notices a new call, and neither a moved one nor the environment', async () => {
+  await regenerate(reconcile('api.list(Secret)'));
+  process.env.OPGEN_NAMESPACE = 'mine';
+  const moved = await generate(shared.path, projectFiles(`\n\n${reconcile('api.list(Secret)')}`), true).finally(
+    () => delete process.env.OPGEN_NAMESPACE,
+  );
+  expect(moved.changed).toEqual([]);
+  const added = await generate(shared.path, projectFiles(reconcile('api.list(Secret); api.list(Node)')), true);
+  expect(added.changed).toEqual(['deploy/operator/rbac.yaml']);
+});
