@@ -51,7 +51,11 @@ export async function actAsServiceAccount(options: ServiceAccountOptions): Promi
   const target = await asAdmin(async (admin): Promise<Target> => {
     const namespaces = new Set([account.namespace, ...roles.flatMap(({ namespace }) => namespace ?? [])]);
     await Promise.all([...namespaces].map((name) => ensureNamespace(admin, name)));
-    await resourceOf(admin, ServiceAccount).patch(account, { apiVersion: 'v1', kind: 'ServiceAccount' }, APPLY);
+    await resourceOf(admin, ServiceAccount).patch(
+      account,
+      { apiVersion: 'v1', kind: 'ServiceAccount', metadata: account },
+      APPLY,
+    );
     await setRoles(admin, account, roles);
     const { status } = await admin.request<{ status: { token: string } }>({
       method: 'POST',
@@ -111,8 +115,12 @@ async function setRoles(admin: Client, account: Account, roles: readonly Account
       if (!wanted.some(({ name, namespace }) => name === metadata.name && namespace === metadata.namespace))
         await resource.delete(metadata);
     }
-    const head = { apiVersion: kind.apiVersion, kind: kind.kind, metadata: { labels } };
-    await Promise.all(wanted.map((role) => resource.patch(role, { ...head, ...bodyOf(role) }, APPLY)));
+    const head = ({ name }: AccountRole) => ({
+      apiVersion: kind.apiVersion,
+      kind: kind.kind,
+      metadata: { name, labels },
+    });
+    await Promise.all(wanted.map((role) => resource.patch(role, { ...head(role), ...bodyOf(role) }, APPLY)));
   };
   await Promise.all(
     scopes.map(async ([roleKind, bindingKind]) => {
