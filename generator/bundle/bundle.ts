@@ -2,9 +2,11 @@ import { randomUUID } from 'node:crypto';
 import { mkdir, rename, writeFile } from 'node:fs/promises';
 import { basename, dirname, join, relative, resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { type BuildFailure, type BuildOptions, type BuildResult, build, type Message } from 'esbuild';
+import type { BuildFailure, BuildOptions, BuildResult, Message } from 'esbuild';
 import { UserError } from '../../runtime/common/errors.js';
-import { entryFile, type Project } from './project.js';
+import type { Operator } from '../../runtime/operator.js';
+import { OPERATOR_FILE } from '../project/layout.js';
+import type { Project } from './project.js';
 
 export const bundleName = 'operator.mjs';
 
@@ -17,12 +19,20 @@ export const banner = [
 
 const stackTraces = fileURLToPath(new URL('stack-traces.js', import.meta.url));
 
-export function bundleOptions(project: Project): BuildOptions {
+/** What a bundle made as a `module` exports. */
+export interface OperatorModule {
+  operator: Operator;
+  main(operator: Operator, argv: string[]): Promise<void>;
+}
+
+const endings = { program: 'await main(operator, process.argv.slice(2));', module: 'export { main, operator };' };
+
+export function bundleOptions(project: Project, form: keyof typeof endings): BuildOptions {
   const contents = `
     import 'opgen:stack-traces';
     import { main } from 'opgen:main';
-    import operator from './${entryFile}';
-    await main(operator, process.argv.slice(2));`;
+    import operator from './${OPERATOR_FILE}';
+    ${endings[form]}`;
   const own: Record<string, string> = {
     'opgen:stack-traces': stackTraces,
     'opgen:main': join(project.opgen, 'lib/runtime/main.js'),
@@ -58,13 +68,13 @@ export function bundleOptions(project: Project): BuildOptions {
 }
 
 /** Writes the bundle, its map and its packages' licence notices into `folder`, and gives their names. */
-export async function bundle(
+export async function writeBundle(
   project: Project,
+  compilation: Promise<BuildResult>,
   folder: string,
   report: (message: string) => void,
-  compile: () => Promise<BuildResult> = () => build(bundleOptions(project)),
 ): Promise<string[]> {
-  const { outputFiles = [], warnings } = await compile().catch((error: BuildFailure) => {
+  const { outputFiles = [], warnings } = await compilation.catch((error: BuildFailure) => {
     throw error.errors?.length ? new UserError(error.errors.map(describe).join('\n')) : error;
   });
   for (const warning of warnings) report(`Warning: ${describe(warning)}`);
@@ -80,7 +90,7 @@ export async function bundle(
 
 function describe({ location, text }: Message): string {
   if (/^No matching export .* "default"$/.test(text) && location?.file === bundleName) {
-    return `${entryFile} must end with "export default defineOperator({ ... })".`;
+    return `${OPERATOR_FILE} must end with "export default defineOperator({ ... })".`;
   }
   const place = location ? `${location.file}:${location.line}:${location.column + 1}: ` : '';
   const unbundlable =

@@ -1,6 +1,7 @@
-import { existsSync, readFileSync, realpathSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { messageOf, UserError } from '../../runtime/common/errors.js';
+import { OPERATOR_FILE } from '../project/layout.js';
 
 export interface Project {
   root: string;
@@ -12,13 +13,11 @@ export interface Project {
   files: string[];
 }
 
-export const entryFile = 'src/operator.ts';
-
 export function openProject(folder: string): Project {
   const root = realpathSync(folder);
-  if (!existsSync(join(root, entryFile))) {
+  if (!existsSync(join(root, OPERATOR_FILE))) {
     throw new UserError(
-      `${join(root, entryFile)} does not exist. Run this in a project made by "opgen init" or "opgen generate".`,
+      `${join(root, OPERATOR_FILE)} does not exist. Run this in a project made by "opgen init" or "opgen generate".`,
     );
   }
   const opgen = findPackage('opgen', root);
@@ -38,6 +37,14 @@ export function openProject(folder: string): Project {
   const unfit = project.external.find((name) => name === 'opgen' || !/^(@[\w.-]+\/)?\w[\w.-]*$/.test(name));
   if (unfit) throw refuse(`"opgen.external" takes the names of packages other than opgen, not "${unfit}"`);
   return project;
+}
+
+/** For opgen's passing files. It lies in the project, so that a bundle there finds the external packages. */
+export function workFolder({ root }: Project): string {
+  const folder = join(root, '.opgen');
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, '.gitignore'), '*\n');
+  return folder;
 }
 
 /** The real folder of a package, found as Node finds it, whatever it exports. */

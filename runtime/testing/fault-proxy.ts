@@ -16,7 +16,6 @@ import {
 } from './fault-rules.js';
 import { readKubeconfig, writeKubeconfig } from './kubeconfig.js';
 import { temporaryFolder } from './leash.js';
-import { loopbackCertificate } from './loopback-certificate.js';
 
 export interface FaultProxy extends AsyncDisposable {
   readonly url: string;
@@ -83,7 +82,9 @@ export async function startFaultProxy(kubeconfig: string): Promise<FaultProxy> {
     await exchange.run(forward).catch(reset);
   }
 
-  const { cert, key } = await loopbackCertificate();
+  const { createAuthority, issue } = await import('../admission/x509.js');
+  const authority = await createAuthority('fault proxy', 30 * 86_400_000);
+  const { cert, key } = await issue(authority, '127.0.0.1');
   // Like the API server, it leaves idle connections open.
   const server = createServer({ cert, key, keepAliveTimeout: 0 }, handle);
   server.on('connection', (socket: Socket) => {
@@ -94,7 +95,7 @@ export async function startFaultProxy(kubeconfig: string): Promise<FaultProxy> {
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
   const folder = temporaryFolder('fault-proxy');
-  await writeKubeconfig(join(folder.path, 'kubeconfig'), { ...upstream, server: url, ca: cert });
+  await writeKubeconfig(join(folder.path, 'kubeconfig'), { ...upstream, server: url, ca: authority.cert });
 
   async function stop(): Promise<void> {
     const closed = new Promise((resolve) => server.close(resolve));

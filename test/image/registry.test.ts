@@ -3,7 +3,7 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
-import { loopbackCertificate } from '../../runtime/testing/loopback-certificate.js';
+import { createAuthority, issue } from '../../runtime/admission/x509.js';
 import { scratch, serve } from '../support/scratch.js';
 import { lacks } from '../support/tools.js';
 import { basicAuth, inFrontOf, login, machine, startRegistry } from './docker-registry.js';
@@ -18,7 +18,8 @@ async function openRegistry() {
 
 /** A registry that takes tokens from a server of ours, which lets anyone pull. */
 async function tokenRegistry() {
-  const { cert, key } = await loopbackCertificate();
+  const authority = await createAuthority('tokens', 3_600_000);
+  const { cert, key } = await issue(authority, 'signer');
   const x5c = [cert.replace(/-----.*?-----|\s/g, '')];
   const state = { issued: 0, expiredTokens: 0 };
   const realm = await serve(async (request, response) => {
@@ -39,7 +40,7 @@ async function tokenRegistry() {
     state.issued++;
     response.end(JSON.stringify(request.method === 'POST' ? { access_token: token } : { token }));
   });
-  const rootcertbundle = join(scratch({ 'root.pem': cert }), 'root.pem');
+  const rootcertbundle = join(scratch({ 'root.pem': authority.cert }), 'root.pem');
   const token = { realm: `http://${realm}/token`, service: 'registry', issuer: 'test', rootcertbundle };
   return { registry: await startRegistry({ token }), state };
 }

@@ -1,0 +1,62 @@
+import { join } from 'node:path';
+import { load } from 'js-yaml';
+import type { Settings } from '../../runtime/common/settings.js';
+import { valueAt, withValueAt } from '../../runtime/diff/path.js';
+import { hasCode } from '../../runtime/kube/api-error.js';
+import { connect } from '../../runtime/kube/client.js';
+import type { TargetOptions } from '../../runtime/kube/kubeconfig.js';
+import { applyManifests, readManifests } from '../../runtime/kube/manifests.js';
+import type { Crd } from '../crd/model.js';
+import { toYaml } from '../crd/yaml-schema.js';
+
+const conversion = ['spec', 'conversion'];
+const setupOf = (root: string) => readManifests(join(root, 'deploy/setup'));
+const withoutConversion = (object: unknown) =>
+  (valueAt(object, conversion) ? withValueAt(object, conversion, undefined) : object) as object;
+
+export type Administrator = Awaited<ReturnType<typeof administer>>;
+
+/** Prepares a cluster for an operator, with the user's own rights. */
+export async function administer({ kubeconfig, context }: TargetOptions) {
+  const client = await connect({ kubeconfig, context });
+  return {
+    server: client.target.server,
+
+    ping: () => client.request({ path: '/api' }),
+
+    async install(root: string, { homeNamespace, webhookUrl }: Pick<Settings, 'homeNamespace' | 'webhookUrl'>) {
+      // An operator that is reached at a URL points the conversions at itself.
+      await applyManifests(client, webhookUrl ? setupOf(root).map(withoutConversion) : setupOf(root));
+      // The settings may name another namespace. Under its own manager, this takes no field from the one above.
+      const home = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: homeNamespace } };
+      await applyManifests(client, [home], 'opgen-home-namespace');
+    },
+
+    /** Other people's CRDs, whose conversion webhooks are not there. */
+    installExternal: (crds: readonly Crd[]) =>
+      applyManifests(
+        client,
+        crds.map(({ manifest }) => withoutConversion(load(toYaml(manifest)))),
+      ),
+
+    /** Undoes what an earlier version of the operator registered, since nothing answers there any more. */
+    async forgetWebhooks(root: string, prefix: string) {
+      for (const type of ['validating', 'mutating']) {
+        const path = `/apis/admissionregistration.k8s.io/v1/${type}webhookconfigurations/${prefix}`;
+        await client.request({ method: 'DELETE', path }).catch((error) => {
+          if (!hasCode(error, 404)) throw error;
+        });
+      }
+      for (const crd of setupOf(root).filter((object) => object.kind !== 'Namespace' && !valueAt(object, conversion))) {
+        await client.request({
+          method: 'PATCH',
+          path: `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/${valueAt(crd, ['metadata', 'name'])}`,
+          contentType: 'application/merge-patch+json',
+          body: { spec: { conversion: null } },
+        });
+      }
+    },
+
+    [Symbol.asyncDispose]: async () => client.close(),
+  };
+}

@@ -1,0 +1,27 @@
+// The process in which `opgen dev` runs one version of the operator. It stops when its parent lets go, or dies.
+import { once } from 'node:events';
+import type { SettingsInput } from '../../runtime/common/settings.js';
+import { definitionOf } from '../../runtime/handlers/definition.js';
+import { explain, loadOperator } from './load.js';
+import type { ReplicaMessage } from './replica.js';
+
+const tell = (message: ReplicaMessage) => new Promise((resolve) => process.send?.(message, undefined, {}, resolve));
+const dismissed = new AbortController();
+const dismiss = () => dismissed.abort();
+process.on('disconnect', dismiss).on('SIGTERM', dismiss);
+if (!process.connected) dismiss();
+
+try {
+  const { operator } = await loadOperator(process.argv[2] ?? '');
+  definitionOf(operator);
+  const order = once(process, 'message', { signal: dismissed.signal });
+  void tell({ reached: 'loaded' });
+  const [settings] = (await order) as [SettingsInput];
+  const handle = await operator.start({ ...settings, signal: dismissed.signal });
+  void tell({ reached: 'started' });
+  await handle.done;
+  process.exit(0);
+} catch (error) {
+  await tell({ error: explain(error) });
+  process.exit(1);
+}
