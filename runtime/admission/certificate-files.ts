@@ -21,6 +21,7 @@ const POLLS_OF_PATIENCE = 6;
 /** Other replicas may still be serving certificates from earlier authorities. */
 const EARLIER_AUTHORITIES = 3;
 const PUBLISH_LIMIT = 10_000;
+const OVERLAP = 1000;
 
 interface Files extends KeyPair {
   readonly ca: string | undefined;
@@ -88,9 +89,10 @@ export class CertificateFiles implements CertificateSource {
         seen = files;
         if (!served || !equal(files, served.files) || served.expires < Date.now()) {
           if (served && !isSteady) continue;
+          const before = this.#authorities.join();
           this.#authorities = authoritiesOf(files, this.hostName);
           const published = consumer.publish();
-          if (served) await this.#atMost(PUBLISH_LIMIT, published);
+          if (served && before !== this.#authorities.join()) await this.#untilTrusted(published);
           consumer.serve(files);
           if (served) log.info(`${subject}: reloaded`);
           served = { files, expires: Math.min(...certificatesIn(files.cert).slice(0, 1).map(expiryOf)) };
@@ -103,10 +105,13 @@ export class CertificateFiles implements CertificateSource {
     }
   }
 
-  async #atMost(ms: number, promise: Promise<void>): Promise<void> {
+  /** The old pair serves a little longer, for every API server to hear of the new authority; but not for ever. */
+  async #untilTrusted(published: Promise<void>): Promise<void> {
+    const { signal } = this.host;
     const done = new AbortController();
-    void promise.then(() => done.abort());
-    await sleep(ms, AbortSignal.any([done.signal, this.host.signal]));
+    void published.then(() => done.abort());
+    await sleep(PUBLISH_LIMIT, AbortSignal.any([done.signal, signal]));
+    await sleep(OVERLAP, signal);
   }
 
   async #read(): Promise<Files> {

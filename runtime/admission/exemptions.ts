@@ -65,22 +65,23 @@ function isBookkeeping(identity: Identity): string {
   const finalizers = both('metadata.?finalizers', '[]');
   const othersFinalizers = finalizers.map((list) => `${list}.filter(f, f != ${text(finalizer)})`) as typeof finalizers;
   const marks = [stateAnnotation, retryAnnotation];
+  const status = both('?status', '{}');
+  // A schema may make status a text or a list.
+  const statusIsMap = status.map((part) => `type(${part}) == map`).join(' && ');
   const untouched = [
-    finalizers,
-    ...marks.map((key) => both(`metadata.?annotations[?${text(key)}]`, '""')),
-    both('?status.?opgen', '{}'),
+    same(finalizers),
+    ...marks.map((key) => same(both(`metadata.?annotations[?${text(key)}]`, '""'))),
+    `(!(${statusIsMap}) || ${same(both('?status.?opgen', '{}'))})`,
   ];
   const isDeleting = 'has(oldObject.metadata.deletionTimestamp)';
   const nothingElse = [
-    `!(${untouched.map(same).join(' && ')})`,
+    `!(${untouched.join(' && ')})`,
     `(${isDeleting} || ${byOperator(identity)} || ${same(othersFinalizers)})`,
     `(${isDeleting} || ${same(both('metadata.?ownerReferences', '[]'))})`,
     same(both('metadata.?labels', '{}')),
     sameBut(both('metadata.?annotations', '{}'), `k in ${text(marks)}`),
     sameBut(['oldObject', 'object'], 'k in ["metadata", "status"]'),
-    `(${same(both('?status', '{}'))} || ${both('?status', '{}')
-      .map((status) => `type(${status}) == map`)
-      .join(' && ')} && ${sameBut(both('?status', '{}'), 'k == "opgen"')})`,
+    `(${same(status)} || ${statusIsMap} && ${sameBut(status, 'k == "opgen"')})`,
   ];
   return `request.operation == "UPDATE" && (${isDeleting} && ${byOperator(identity)} || ${nothingElse.join(' && ')})`;
 }

@@ -6,7 +6,7 @@ import type { KubeObject } from '../kube/object.js';
 import type { CertificateSource } from './certificates.js';
 import { jsonPatch } from './json-patch.js';
 import { Keeper } from './keeper.js';
-import { desiredForm, NotInstalled, type Target } from './targets.js';
+import { desiredForm, missingWebhooks, NotInstalled, type Target } from './targets.js';
 
 /** The API server learns of a change through a watch of its own, and nothing tells when it has. */
 const PROPAGATION = 300;
@@ -23,6 +23,7 @@ export class Registration {
   #isStarting = true;
   #waiting: Deferred[] = [];
   #writes: number[] = [];
+  #missing = '';
 
   constructor(
     private readonly host: Host,
@@ -65,6 +66,7 @@ export class Registration {
         throw error;
       }
       release();
+      this.#warnOfMissing(cached);
       return this.#recentWrites() >= FIGHT.writes ? FIGHT.within : Infinity;
     });
   }
@@ -72,6 +74,14 @@ export class Registration {
   #desired(live: KubeObject | undefined): object | undefined {
     const precedence = this.#isStarting || this.isActive();
     return desiredForm(this.target, live, precedence, (present) => this.source.bundleFor(present));
+  }
+
+  /** No fault of health: an upgrade may be under way, or the user may have patched one out. */
+  #warnOfMissing(live: KubeObject | undefined): void {
+    const missing = missingWebhooks(this.target, live).join(', ');
+    if (missing && missing !== this.#missing)
+      this.host.log.warn(`${this.#keeper.subject} lacks ${missing}, which will get no request. Apply deploy/operator`);
+    this.#missing = missing;
   }
 
   #recentWrites(): number {

@@ -53,6 +53,13 @@ function clientConfigsIn(value: unknown): ClientConfig[] {
   return callers.flatMap((caller?: Caller) => caller?.clientConfig ?? []);
 }
 
+/** The webhooks of this version that the shipped configuration does not have. */
+export function missingWebhooks({ path, value, claim }: Target, live: Held | undefined): string[] {
+  const namesIn = (list: unknown): string[] => (Array.isArray(list) ? list.map(({ name }) => name) : []);
+  const present = namesIn(valueAt(live, path));
+  return claim || valueAt(live, CLAIM) ? [] : namesIn(value).filter((name) => !present.includes(name));
+}
+
 /** The object is not as deploy/ leaves it, and the runtime cannot make it so. */
 export class NotInstalled extends UserError {}
 

@@ -1,0 +1,62 @@
+import { on } from 'opgen';
+import { CustomResourceDefinition } from 'opgen/k8s';
+import { expect, test } from 'vitest';
+import { kubectl } from '../support/kubectl.js';
+import { crdOf, kindOf, startWebhooks, useCluster } from './support.js';
+
+const [V1, V2, V3, V4] = ['v1', 'v2', 'v3', 'v4'].map((version) => kindOf('Gadget', version));
+const cluster = useCluster(crdOf('Gadget', ['v1', 'v2', 'v3', 'v4']));
+
+const rename = on.convert(V1, V2, {
+  up: ({ spec: { count, ...spec } }) => ({ spec: { ...spec, size: count } }),
+  down: ({ spec: { size, ...spec } }) => ({ spec: { ...spec, count: size } }),
+});
+const nest = on.convert(V2, V3, {
+  up: async ({ spec, metadata }) => {
+    if (spec.size === 13) throw new Error('unlucky');
+    if (spec.size === 14) return undefined;
+    return { spec: { body: spec }, status: {}, metadata: { name: 'other', annotations: { ...metadata.labels } } };
+  },
+  down: ({ spec }) => ({ spec: spec.body }),
+});
+
+test('objects are converted along a chain of versions, with no index complete', async () => {
+  const { api, plane } = cluster;
+  const indexed = new Promise<void>(() => {});
+  const { logs } = await startWebhooks(cluster, { name: 'chain', handlers: [{ rename, nest }] }, { indexed });
+  const state = { 'chain.opgen.dev/opgen-state': '{}' };
+  const status = { url: 'x', opgen: { chain: 'kept' } };
+  await api.create(V1, { metadata: { name: 'a', labels: { l: 'v' }, annotations: state }, spec: { count: 1 }, status });
+  await api.create(V3, { metadata: { name: 'b' }, spec: { body: { size: 2 } } });
+
+  expect((await api.list(V1)).map(({ spec }) => spec)).toEqual([{ count: 1 }, { count: 2 }]);
+  expect((await api.list(V3)).map(({ spec }) => spec)).toEqual([{ body: { size: 1 } }, { body: { size: 2 } }]);
+  // What a function leaves out carries over, and it can drop neither the name nor the operator's state.
+  expect((await api.get(V2, { name: 'a' })).status).toEqual(status);
+  const newest = await api.get(V3, { name: 'a' });
+  expect(newest.status).toEqual({ opgen: status.opgen });
+  expect(newest.metadata).toMatchObject({ name: 'a', labels: { l: 'v' }, annotations: { l: 'v', ...state } });
+
+  await kubectl(plane, [
+    'patch',
+    'gadgets.v2.example.com/a',
+    '--type=merge',
+    '-p',
+    '{"spec":{"size":9223372036854775807}}',
+  ]);
+  expect(await kubectl(plane, ['get', 'gadgets.v1.example.com/a', '-o', 'jsonpath={.spec}'])).toBe(
+    '{"count":9223372036854775807}',
+  );
+
+  await api.create(V1, { metadata: { name: 'c' }, spec: { count: 13 } });
+  await api.create(V1, { metadata: { name: 'd' }, spec: { count: 14 } });
+  await expect(api.get(V3, { name: 'c' })).rejects.toThrow('up of the handler nest failed on default/c: unlucky');
+  expect(logs.at(-1)).toMatchObject({ level: 'error', stack: expect.stringContaining('conversion.test.ts') });
+  await expect(api.get(V3, { name: 'd' })).rejects.toThrow('it must return the fields of the other version');
+  await expect(api.get(V4, { name: 'b' })).rejects.toThrow('no on.convert leads from example.com/v1 to example.com/v4');
+
+  const crd = { name: 'gadgets.example.com' };
+  const { conversion } = (await api.get(CustomResourceDefinition, crd)).spec;
+  await api.patch(CustomResourceDefinition, crd, { spec: { conversion: { strategy: 'None', webhook: null } } });
+  await expect.poll(async () => (await api.get(CustomResourceDefinition, crd)).spec.conversion).toEqual(conversion);
+});
