@@ -146,12 +146,27 @@ export interface OnMutate {
   ): Handler;
 }
 
-/** The top-level fields that differ in the other version. Those left out, and all other metadata, carry over. */
-type Converted<Input> = {
-  [Key in keyof Input as Exclude<Key, 'apiVersion' | 'kind' | 'metadata'>]?: Input[Key] | undefined;
+type Body<Input> = { [Key in keyof Input as Exclude<Key, 'apiVersion' | 'kind' | 'metadata'>]: Input[Key] };
+
+/** The top-level fields that cannot carry over as they are. */
+type Differing<From, To> = {
+  [Key in keyof To]-?: Key extends keyof From
+    ? NonNullable<From[Key]> extends To[Key]
+      ? never
+      : Key
+    : undefined extends To[Key]
+      ? never
+      : Key;
+}[keyof To];
+
+/** Fields that are left out, and all other metadata, carry over. */
+type Converted<From, To> = { [Key in Differing<From, To> & keyof To]: To[Key] } & {
+  [Key in keyof To]?: To[Key] | undefined;
 } & { metadata?: Pick<MetaInput, 'labels' | 'annotations'> };
 
-type Convert<From, Input> = (object: Lacking<From, ServerSet | 'name'>) => Converted<Input> | Promise<Converted<Input>>;
+type Convert<From, Input> = (
+  object: Lacking<From, ServerSet | 'name'>,
+) => Converted<From, Body<Input>> | Promise<Converted<From, Body<Input>>>;
 
 export type OnConvert = <Older extends KubeObject, OlderInput, Newer extends KubeObject, NewerInput>(
   older: Kind<Older, OlderInput>,

@@ -298,7 +298,10 @@ describe('the server', () => {
 
   test('finishes a request in flight when it closes', async () => {
     const [entered, release] = [deferred(), deferred()];
-    const slow = on.validate(ConfigMap, () => (entered.resolve(), release.promise));
+    const slow = on.validate(ConfigMap, () => {
+      entered.resolve();
+      return release.promise;
+    });
     const webhooks = await serve('closing', { slow });
     const endpoint = await endpointOf(cluster, ValidatingWebhookConfiguration, 'closing.opgen.dev');
     const create = tryCreate(cluster, configMaps, { metadata: { name: 'x' } });
