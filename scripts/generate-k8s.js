@@ -9,13 +9,16 @@ import { pascalCase } from '../lib/generator/emit/names.js';
 import { code, NO_DOC } from '../lib/generator/emit/shapes.js';
 import { startControlPlane } from '../lib/runtime/testing/index.js';
 
-// Go writes an empty list as null where its field is not marked omitempty, and OpenAPI does not say where that is.
+// Go writes an empty list or time as null where its field is not marked omitempty, and OpenAPI does not say where that is.
 const NULLABLE = new Set([
   'rbac.v1.ClusterRole.rules',
   'rbac.v1.Role.rules',
   'discovery.v1.EndpointSlice.endpoints',
   'discovery.v1.EndpointSlice.ports',
   'storage.v1.CSINodeSpec.drivers',
+  'autoscaling.v2.HorizontalPodAutoscalerStatus.currentMetrics',
+  'core.v1.ContainerImage.names',
+  'events.v1.Event.eventTime',
   'core.v1.ProjectedVolumeSource.sources',
   'apiextensions.v1.CustomResourceDefinitionStatus.conditions',
   'apiextensions.v1.CustomResourceDefinitionStatus.storedVersions',

@@ -12,7 +12,7 @@ export interface EventsV1Event {
   deprecatedFirstTimestamp?: string | null;
   deprecatedLastTimestamp?: string | null;
   deprecatedSource: EventSource;
-  eventTime: string;
+  eventTime: string | null;
   note?: string;
   reason?: string;
   regarding: ObjectReference;
@@ -32,7 +32,7 @@ export interface EventsV1EventInput {
   deprecatedFirstTimestamp?: string | null;
   deprecatedLastTimestamp?: string | null;
   deprecatedSource?: EventSource;
-  eventTime: string;
+  eventTime: string | null;
   note?: string;
   reason?: string;
   regarding?: ObjectReference;

@@ -1,0 +1,177 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, describe, expect, test } from 'vitest';
+import { documentsOf } from '../../generator/crd/documents.js';
+import { mainVersion } from '../../generator/crd/model.js';
+import { findCrds } from '../../generator/crd/read.js';
+import { sourcesAt } from '../../generator/crd/sources.js';
+import { toYaml } from '../../generator/crd/yaml-schema.js';
+import { sampleOf } from '../../generator/sample/sample.js';
+import * as k8s from '../../runtime/k8s/index.js';
+import { createApi } from '../../runtime/kube/api.js';
+import { connect } from '../../runtime/kube/client.js';
+import { applyManifests } from '../../runtime/kube/manifests.js';
+import { startControlPlane } from '../../runtime/testing/index.js';
+import { kubectl } from '../support/kubectl.js';
+import { sized } from '../support/size.js';
+import { awkwardKinds } from './awkward-kinds.js';
+import { checked, crd, folder, hasShared, object, opgen, read, shared, source, string, typeErrors } from './support.js';
+
+const plane = await startControlPlane();
+const client = await connect({ kubeconfig: plane.kubeconfig });
+const api = createApi(client, { fieldManager: 'test' });
+afterAll(() => {
+  client.close();
+  return plane.stop();
+});
+
+describe('YAML', () => {
+  const scalars =
+    `y N yes NO On off oN true TRUE tRUE ~ null Null = =~ 0755 0o755 0x1F 0b11 089 1_000 +1 -0x1 1e3 1.10 .5 1_0.5 1. e1 .
+    1:30 2001-01-01 2001-01-01T00:00:00Z 0O7 1__0 _1 0x 1e 1E+3 -.5 0_7 v1.0`.split(/\s+/);
+  const head = 'apiVersion: example.com/v1\nkind: Data\nmetadata: {name: a}\n';
+  const viaKubectl = async (text) =>
+    JSON.parse(await kubectl(plane, ['patch', '--local', '--type=merge', '-p={}', '-f-', '-ojson'], text));
+
+  test('is read as kubectl reads it', async () => {
+    const text = `${head}scalars:\n${scalars.map((scalar) => `- - '${scalar}'\n  - ${scalar}\n`).join('')}
+keys: {on: 1, n: 2, 0x10: 3}
+repeated: {a: 1, a: 2}
+one: &one {a: 1, b: 1}
+two: &two {a: 2, c: 2}
+mergeFirst: {<<: *one, a: 3}
+mergeLast: {a: 3, <<: *one}
+mergeList: {<<: [*one, *two, {c: 4, d: 4}]}
+nested:
+  flow: [
+    1,
+2
+  ]
+  quoted: "one
+two"
+`;
+    expect(documentsOf(source(text))[0].value).toEqual(await viaKubectl(text));
+  });
+
+  test('is written so that kubectl reads the same', async () => {
+    const texts = [...scalars, '', ' a', 'a: b', '<<', 'a\n---\nb\n', '\n a\n\n', '#', '\u0085\u2028\t'];
+    const value = {
+      ...documentsOf(source(head))[0].value,
+      texts,
+      keys: Object.fromEntries(texts.map((text) => [text, 1e21])),
+    };
+    expect(await viaKubectl(toYaml(value))).toEqual(value);
+    expect(documentsOf(source(toYaml(value))).map((document) => document.value)).toEqual([value]);
+  });
+});
+
+describe('samples', () => {
+  async function refusalsOf(crds) {
+    await applyManifests(
+      client,
+      crds.map(({ manifest }) => manifest),
+    );
+    const refusals = await Promise.all(
+      crds.map((crd) => {
+        const version = mainVersion(crd);
+        const { object, isValid } = sampleOf(crd, version);
+        const kind = { ...crd, version: version.name, apiVersion: `${crd.group}/${version.name}` };
+        return api.create(kind, object).then(
+          () => (isValid ? [] : `${crd.name} was thought invalid`),
+          (error) => `${crd.name}: ${error.message}`,
+        );
+      }),
+    );
+    return refusals.flat();
+  }
+
+  test('meet patterns, formats, limits and CEL rules', async () => {
+    expect(await refusalsOf(awkwardKinds.map(checked))).toEqual([]);
+  });
+
+  test.skipIf(!hasShared)('of real CRDs are accepted', async () => {
+    const projects = readdirSync(join(shared, 'corpus')).filter((name) => !name.endsWith('.md'));
+    const sources = await Promise.all(projects.map((name) => sourcesAt(`corpus/${name}/crds`, shared)));
+    const crds = findCrds(sources.flat(), () => {}).map(({ crd }) => crd);
+    expect(await refusalsOf(crds.filter((_, index) => index % sized(6, 1) === 0))).toEqual([]);
+  });
+
+  test.each([
+    ['cannot be met', { ...string, pattern: '^a$', minLength: 2 }],
+    ['would take for ever to try', { ...string, minLength: 4000, pattern: '^(.+)+(.+)+\\b\\B$' }],
+  ])('say so when a schema %s', (_, field) => {
+    const impossible = checked(crd('Hard', object({ field }, { required: ['field'] })));
+    expect(sampleOf(impossible, impossible.versions[0]).isValid).toBe(false);
+  });
+});
+
+describe('--from-cluster', () => {
+  const generate = (dir, name) =>
+    opgen(['generate', '--external', '--kubeconfig', plane.kubeconfig, '--from-cluster', name], dir);
+
+  test('copies a CRD without what the server added', async () => {
+    await applyManifests(client, [crd('Remote')]);
+    const dir = folder();
+    expect(await generate(dir, 'remotes.example.com')).toMatchObject({ status: 0 });
+    const [{ value }] = documentsOf(source(read(dir, 'crds/external/remotes.example.com.yaml')));
+    expect(value).toEqual({
+      ...crd('Remote'),
+      spec: expect.objectContaining({ versions: crd('Remote').spec.versions }),
+    });
+    expect(read(dir, 'src/generated/example.com/v1/remote.ts')).toContain('size?: number;');
+  });
+
+  test('names the server that lacks the CRD', async () => {
+    expect(await generate(folder(), 'nothing')).toMatchObject({
+      status: 1,
+      stderr: expect.stringContaining(`${plane.url} has no CRD named nothing`),
+    });
+  });
+});
+
+describe('built-in kinds', () => {
+  const kinds = new Map(Object.entries(k8s));
+
+  test("are the server's own, and have the types of what it sends", async () => {
+    const metadata = { name: 'wire', namespace: 'default' };
+    const labels = { app: 'wire' };
+    const resources = { limits: { cpu: 1 } };
+    const spec = { containers: [{ name: 'a', image: 'a', resources }], volumes: [{ name: 'a', projected: {} }] };
+    const template = { metadata: { labels }, spec };
+    const inputs = {
+      Pod: { spec },
+      Deployment: { spec: { selector: { matchLabels: labels }, template } },
+      StatefulSet: { spec: { selector: { matchLabels: labels }, template } },
+      DaemonSet: { spec: { selector: { matchLabels: labels }, template } },
+      CronJob: {
+        spec: {
+          schedule: '@daily',
+          jobTemplate: { spec: { template: { spec: { ...spec, restartPolicy: 'Never' } } } },
+        },
+      },
+      HorizontalPodAutoscaler: {
+        spec: { maxReplicas: 2, scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'wire' } },
+      },
+      NetworkPolicy: { spec: { ingress: [{ from: [{ podSelector: {} }] }] } },
+      EndpointSlice: { addressType: 'IPv4' },
+      Event: { involvedObject: metadata },
+      CSINode: { spec: { drivers: [] } },
+      Node: {},
+      Role: {},
+      Secret: {},
+      PodDisruptionBudget: {},
+    };
+    for (const [name, input] of Object.entries(inputs)) await api.create(kinds.get(name), { metadata, ...input });
+
+    const modules = {};
+    for (const [name, kind] of [...kinds].filter(([name]) => !/Review$|^Binding$|^ComponentStatus$/.test(name))) {
+      const objects = (await api.list(kind))
+        .slice(0, 5)
+        .map((object) => ({ ...object, metadata: { ...object.metadata, managedFields: undefined } }));
+      if (inputs[name]) expect(objects).not.toEqual([]);
+      modules[`${name}.ts`] =
+        `import type { ${name} } from 'opgen/k8s';\nexport const all: ${name}[] = ${JSON.stringify(objects)};`;
+    }
+    expect(await typeErrors(folder(modules))).toEqual([]);
+  });
+});
