@@ -5,14 +5,16 @@ export { AdmissionError, type MutateContext, type ValidateContext } from './hand
 export type { ChangeContext, Children, Context, Handled, Owner } from './handlers/context.js';
 export { type OperatorConfig, resource } from './handlers/definition.js';
 export { PermanentError, TemporaryError } from './handlers/failure.js';
-export { ABSENT, allOf, anyOf, type Filter, not, PRESENT } from './handlers/filter.js';
+export { ABSENT, allOf, anyOf, not, PRESENT } from './handlers/filter.js';
 export type { Handler } from './handlers/handler.js';
 export { on } from './handlers/on.js';
 export { type Reconciler, references, related } from './handlers/reconcile.js';
 export { type Index, index } from './indexing/index-handler.js';
 export type { Api, Manifest, Patch } from './kube/api.js';
 export { ApiError } from './kube/api-error.js';
+export type { Filter } from './kube/filter-types.js';
 export { defineKind, type Kind } from './kube/kind.js';
 export type { KubeObject, MetaInput, NamespacedMeta, ObjectMeta } from './kube/object.js';
-export { defineOperator, type Operator, type OperatorHandle } from './operator.js';
+export { defineOperator, type Operator } from './operator.js';
+export type { OperatorHandle } from './start.js';
 export type { Logger } from './telemetry/log.js';

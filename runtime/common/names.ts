@@ -6,9 +6,6 @@ export const digest = (text: string, length = 16): string =>
 /** Marks an object as an opgen operator's own, and names that operator. No handler ever sees such an object. */
 export const OWNED_BY = 'opgen.dev/bookkeeping-of';
 
-/** Labels the children of an operator's handlers with the operator's name. */
-export const MANAGED_BY = 'app.kubernetes.io/managed-by';
-
 /** The names under which one operator leaves its marks on objects. */
 export interface Marks {
   readonly name: string;

@@ -1,10 +1,10 @@
 import { rejectUnknown, UserError } from '../common/errors.js';
 import type { Path } from '../diff/path-types.js';
 import type { Api } from '../kube/api.js';
+import type { ObjectFilter } from '../kube/filter-types.js';
 import { type Kind, resourceName, type SomeKind } from '../kube/kind.js';
 import type { KubeObject, MetaInput } from '../kube/object.js';
 import type { Logger } from '../telemetry/log.js';
-import type { ObjectFilter } from './filter.js';
 import {
   type BaseHandler,
   baseHandler,

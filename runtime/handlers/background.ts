@@ -1,11 +1,11 @@
 import { UserError } from '../common/errors.js';
 import { parseDuration } from '../common/time.js';
 import type { Path } from '../diff/path-types.js';
+import type { ObjectFilter } from '../kube/filter-types.js';
 import type { Kind } from '../kube/kind.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Cause, Context } from './context.js';
 import { type FailureOptions, failureOptionNames } from './failure.js';
-import type { ObjectFilter } from './filter.js';
 import { type DaemonHandler, type Handler, type IdOption, objectHandler, type TimerHandler } from './handler.js';
 
 interface DaemonOptions extends IdOption, Omit<FailureOptions, 'timeout'> {

@@ -1,10 +1,10 @@
 import { UserError } from '../common/errors.js';
 import type { Path } from '../diff/path-types.js';
+import type { ObjectFilter, TransitionFilter } from '../kube/filter-types.js';
 import type { Kind } from '../kube/kind.js';
 import type { KubeObject } from '../kube/object.js';
 import type { ChangeContext, ChangeView, FieldView, Interrupted, UpdateView } from './context.js';
 import { type FailureOptions, failureOptionNames } from './failure.js';
-import type { ObjectFilter, TransitionFilter } from './filter.js';
 import { type ChangeHandler, type Handler, type IdOption, objectHandler } from './handler.js';
 
 type Options<T, P, View> = IdOption & FailureOptions & ObjectFilter<T, P, View>;

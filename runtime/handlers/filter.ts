@@ -1,51 +1,14 @@
 import { UserError } from '../common/errors.js';
 import { equal, own } from '../diff/json.js';
 import { segmentsOf, valueAt } from '../diff/path.js';
-import type { CheckedPath, Field, FieldValue, Path, Segment } from '../diff/path-types.js';
-import type { KubeObject, MetaInput } from '../kube/object.js';
-
-export interface Presence {
-  readonly 'opgen:present': boolean;
-}
+import type { Path, Segment } from '../diff/path-types.js';
+import type { Predicate, Presence } from '../kube/filter-types.js';
+import type { MetaInput } from '../kube/object.js';
 
 /** Any value, `''`, `false` and `0` too. */
 export const PRESENT: Presence = Object.freeze({ 'opgen:present': true });
 /** No value, or null. */
 export const ABSENT: Presence = Object.freeze({ 'opgen:present': false });
-
-type Predicate<V> = (value: V) => boolean;
-type Literal<V> = unknown extends V
-  ? string | number | boolean | readonly unknown[] | Readonly<Record<string, unknown>>
-  : V;
-
-/** A literal, `PRESENT`, `ABSENT`, or a predicate, which gets undefined for an absent value. */
-export type Test<V> = Literal<V> | Presence | Predicate<V | undefined>;
-
-export interface MetadataFilter {
-  readonly name?: Test<string>;
-  readonly labels?: Readonly<Record<string, Test<string>>>;
-  readonly annotations?: Readonly<Record<string, Test<string>>>;
-}
-
-type FieldTest<T, P> = [P] extends [undefined] ? never : NoInfer<Test<FieldValue<T, P>>>;
-
-/** The filters that every handler of objects takes. `View` is what `when` gets. */
-export interface ObjectFilter<T, P, View> extends MetadataFilter {
-  readonly field?: CheckedPath<T, P>;
-  /** A test of the field's present value. Without one, the field must be present, or on an update have changed. */
-  readonly value?: FieldTest<T, P>;
-  readonly when?: NoInfer<Predicate<View>>;
-}
-
-export interface TransitionFilter<T, P> {
-  readonly from?: FieldTest<T, P>;
-  readonly to?: FieldTest<T, P>;
-}
-
-/** A filter kept in a constant. `from` and `to` are for update and field handlers alone. */
-export interface Filter<T extends KubeObject, P extends Path = Field<T>>
-  extends ObjectFilter<T, P, { readonly object: T }>,
-    TransitionFilter<T, P> {}
 
 /** A filter as the runtime keeps it. */
 export interface CompiledFilter {

@@ -10,6 +10,8 @@ export interface Host extends WatchHost {
   readonly log: Logger;
   /** Resolves when every index is complete. */
   readonly indexed: Promise<void>;
+  /** Whether this replica is the one that handles objects. */
+  isActive(): boolean;
   /** Calls the user's code so that it reads this operator's indexes. */
   within<T>(call: () => T): T;
 }

@@ -1,4 +1,5 @@
 import type { Path } from '../diff/path-types.js';
+import type { ObjectFilter } from '../kube/filter-types.js';
 import type { Kind } from '../kube/kind.js';
 import type { KubeObject } from '../kube/object.js';
 import { convertHandler, type OnConvert, type OnMutate, type OnValidate, reviewHandler } from './admission.js';
@@ -6,7 +7,6 @@ import { daemonHandler, type OnDaemon, type OnTimer, timerHandler } from './back
 import { changeHandler, type OnChange, type OnDelete, type OnField, type OnUpdate } from './change.js';
 import type { Context, EventView, ProcessContext } from './context.js';
 import { type FailureOptions, failureOptionNames } from './failure.js';
-import type { ObjectFilter } from './filter.js';
 import { argumentsOf, baseHandler, type Handler, type IdOption, objectHandler } from './handler.js';
 import { type OnReconcile, reconcileHandler } from './reconcile.js';
 

@@ -1,10 +1,10 @@
 import { UserError } from '../common/errors.js';
 import type { Path } from '../diff/path-types.js';
+import type { ObjectFilter } from '../kube/filter-types.js';
 import type { Kind, SomeKind } from '../kube/kind.js';
 import type { KubeObject, ObjectRef } from '../kube/object.js';
 import type { Cause, Context } from './context.js';
 import { type FailureOptions, failureOptionNames } from './failure.js';
-import type { ObjectFilter } from './filter.js';
 import {
   checkKind,
   type Handler,

@@ -1,8 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { UserError } from '../common/errors.js';
 import type { Path } from '../diff/path-types.js';
-import type { ObjectFilter } from '../handlers/filter.js';
 import { type Handler, type IdOption, type IndexHandler, type IndexTable, objectHandler } from '../handlers/handler.js';
+import type { ObjectFilter } from '../kube/filter-types.js';
 import type { Kind } from '../kube/kind.js';
 import type { KubeObject } from '../kube/object.js';
 

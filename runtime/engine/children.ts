@@ -1,0 +1,176 @@
+import { UserError } from '../common/errors.js';
+import { digest } from '../common/names.js';
+import { covers, shapeOf } from '../diff/covers.js';
+import { clone, isObject, type JsonObject, overlay } from '../diff/json.js';
+import type { ChildOptions, Owner } from '../handlers/context.js';
+import type { ObjectHandler, ReconcileHandler } from '../handlers/handler.js';
+import type { Host } from '../handlers/host.js';
+import { type Api, resourceOf } from '../kube/api.js';
+import { hasCode } from '../kube/api-error.js';
+import { type Kind, resourceName } from '../kube/kind.js';
+import { type KubeObject, keyOf, type MetaInput, type ObjectRef } from '../kube/object.js';
+import { type ChildMark, markAnnotation, ownerLabel, remoteOwnerAnnotation } from './child-marks.js';
+import type { Brood } from './invocation.js';
+import type { Lineage } from './lineage.js';
+
+type Input = JsonObject & { metadata?: MetaInput };
+type AnyKind = Kind<KubeObject, Input>;
+
+interface Child {
+  readonly kind: AnyKind;
+  readonly ref: ObjectRef;
+  readonly owner: Owner;
+  readonly isRemote: boolean;
+  readonly keep: boolean | undefined;
+}
+
+/** No object has this version, so an apply that names it can create one and cannot overwrite one. */
+const NO_VERSION = '1';
+
+/** `children` for one run of a handler. */
+export class RunBrood implements Brood {
+  #applied: Set<string> | undefined;
+
+  constructor(
+    private readonly host: Host,
+    private readonly lineage: Lineage,
+    private readonly handler: ObjectHandler,
+    private readonly object: KubeObject,
+    private readonly api: Api,
+  ) {}
+
+  readonly apply = (async (kind: AnyKind, input: Input, options?: ChildOptions): Promise<KubeObject> => {
+    const child = await this.#place(kind, input.metadata ?? {}, options);
+    const wanted = this.#marked(child, input);
+    const write = async (live: KubeObject | undefined): Promise<KubeObject> => {
+      if (live) this.#assertOwned(child, live);
+      if (live && (covers(live, wanted) || this.lineage.isKnownToFit(live, wanted))) return live;
+      const guard = live ? { uid: live.metadata.uid } : { resourceVersion: NO_VERSION };
+      const applied = await this.api.apply(kind, overlay(wanted, { metadata: guard }));
+      // The server has its own way to write some values, such as 500m for 0.5.
+      if (!covers(applied, wanted)) this.lineage.noteFit(applied, wanted);
+      return applied;
+    };
+    return write(await this.#read(child)).catch(async (error) => {
+      const isOutdated = hasCode(error, 409) || (hasCode(error, 422) && error.message.includes('metadata.uid'));
+      if (!isOutdated) throw error;
+      return write(await this.api.get(kind, child.ref));
+    });
+  }) as Brood['apply'];
+
+  readonly ensure = (async (
+    kind: AnyKind,
+    name: string | ObjectRef,
+    make: () => Input | Promise<Input>,
+    options?: ChildOptions,
+  ): Promise<KubeObject> => {
+    const child = await this.#place(kind, typeof name === 'string' ? { name } : name, options);
+    const create = async (): Promise<KubeObject> =>
+      this.api
+        .create(kind, this.#marked(child, await make()))
+        .catch(
+          async (error) => (hasCode(error, 409) && (await this.api.get(kind, child.ref))) || Promise.reject(error),
+        );
+    const live = (await this.#read(child)) ?? (await create());
+    this.#assertOwned(child, live);
+    return live;
+  }) as Brood['ensure'];
+
+  async prune(): Promise<void> {
+    const owned = (this.handler as ReconcileHandler).owns.map(resourceName);
+    for (const { kind, ref, isKept } of this.lineage.madeBy(this.handler.id, this.object.metadata.uid)) {
+      if (isKept || !owned.includes(resourceName(kind)) || this.#applied?.has(`${resourceName(kind)}/${keyOf(ref)}`))
+        continue;
+      await this.api.delete(kind as AnyKind, ref).catch((error) => hasCode(error, 409) || Promise.reject(error));
+    }
+  }
+
+  async #place(
+    kind: AnyKind,
+    { name, namespace: given }: Partial<ObjectRef>,
+    { owner = this.object, keep }: ChildOptions = {},
+  ): Promise<Child> {
+    const resolved = await resourceOf(this.host.client, kind).resolve();
+    if (!name) throw new UserError(`A child ${resolved.kind} needs a name, by which to find it again`);
+    if (!owner.metadata?.uid)
+      throw new UserError(
+        `The owner of ${resolved.kind} ${name} needs its apiVersion, kind, and metadata with name and uid`,
+      );
+    const namespace = resolved.namespaced
+      ? (given ?? owner.metadata.namespace ?? this.object.metadata.namespace)
+      : undefined;
+    const isRemote = owner.metadata.namespace !== undefined && owner.metadata.namespace !== namespace;
+    const ref = { name, namespace };
+    if (isRemote && !this.lineage.cacheOf(kind)?.serves(namespace)) {
+      throw new UserError(
+        `${resolved.kind} ${keyOf(ref)} is outside its owner's namespace, so the operator must watch it to clean it up. Name its kind in owns or in resources, and serve its namespace`,
+      );
+    }
+    this.#applied ??= new Set();
+    this.#applied.add(`${resourceName(kind)}/${keyOf(ref)}`);
+    return { kind, ref, owner, isRemote, keep };
+  }
+
+  async #read({ kind, ref }: Child): Promise<KubeObject | undefined> {
+    const cache = this.lineage.cacheOf(kind);
+    const cached = cache?.read(ref);
+    return cached || (cache?.isSynced && cache.serves(ref.namespace) && !cache.hasSelectors)
+      ? cached
+      : this.api.get(kind, ref);
+  }
+
+  #marked({ kind, ref, owner, isRemote, keep }: Child, input: Input): Input {
+    const { prefix } = this.host.settings;
+    const {
+      apiVersion,
+      kind: _,
+      metadata: given = {},
+      ...content
+    } = resourceName(kind) === 'secrets' ? withoutStringData(clone(input)) : clone(input);
+    const { name, uid, namespace } = owner.metadata;
+    const reference = { apiVersion: owner.apiVersion, kind: owner.kind, name, uid, controller: true };
+    const { labels, annotations, finalizers, ownerReferences = [] } = given;
+    const of = `${resourceName(this.handler.kind)}/${keyOf(this.object.metadata)}`;
+    const shape = digest(shapeOf({ ...content, metadata: { labels, annotations, finalizers } }), 10);
+    const mark: ChildMark = { by: this.handler.id, of, uid: this.object.metadata.uid, shape, keep: keep || undefined };
+    const remote = isRemote && {
+      [remoteOwnerAnnotation(prefix)]: JSON.stringify({
+        apiVersion: owner.apiVersion,
+        kind: owner.kind,
+        metadata: { name, namespace, uid },
+      }),
+    };
+    const metadata = {
+      ...ref,
+      finalizers,
+      labels: { ...labels, [ownerLabel(prefix)]: uid },
+      annotations: { ...annotations, ...remote, [markAnnotation(prefix, this.handler.id)]: JSON.stringify(mark) },
+      ownerReferences: isRemote
+        ? given.ownerReferences
+        : [reference, ...ownerReferences.filter((other) => other.uid !== uid)],
+    };
+    return clone({ ...content, metadata });
+  }
+
+  #assertOwned({ owner, ref }: Child, live: KubeObject): void {
+    const { uid } = owner.metadata;
+    const { ownerReferences = [], labels } = live.metadata;
+    const controller = ownerReferences.find((reference) => reference.controller);
+    const isOurs =
+      ownerReferences.some((reference) => reference.uid === uid) ||
+      labels?.[ownerLabel(this.host.settings.prefix)] === uid ||
+      this.lineage.formerOwnerOf(live) === uid;
+    if (controller ? controller.uid === uid : isOurs) return;
+    const whose = controller
+      ? `belongs to ${controller.kind} ${controller.name} (uid ${controller.uid})`
+      : 'exists and is not a child of this owner';
+    throw new UserError(`${live.kind} ${keyOf(ref)} ${whose}, so it is left alone. Delete it, or choose another name`);
+  }
+}
+
+/** A key dropped from `stringData` would survive an apply, and the server never gives that field back. */
+function withoutStringData({ stringData, ...secret }: Input): Input {
+  if (!isObject(stringData)) return secret;
+  const encoded = Object.entries(stringData).map(([key, text]) => [key, Buffer.from(String(text)).toString('base64')]);
+  return { ...secret, data: { ...(secret.data as object), ...Object.fromEntries(encoded) } };
+}

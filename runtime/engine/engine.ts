@@ -1,0 +1,134 @@
+import { millisecondsOf } from '../common/settings.js';
+import { clone } from '../diff/json.js';
+import { handlersOf, usesExternalState } from '../handlers/definition.js';
+import type { IndexHandler, ReconcileHandler } from '../handlers/handler.js';
+import type { Host } from '../handlers/host.js';
+import { maintainIndex } from '../indexing/maintain.js';
+import type { WriteObserver } from '../kube/api.js';
+import { kindKey, resourceName } from '../kube/kind.js';
+import { keyOf, type ObjectRef } from '../kube/object.js';
+import type { Gated, Term } from '../peering/gate.js';
+import { ExternalCache } from '../progress/external-cache.js';
+import { EventRecorder } from '../telemetry/events.js';
+import { Cache } from '../watch/cache.js';
+import { RunBrood } from './children.js';
+import { Controller } from './controller.js';
+import type { EngineHost } from './invocation.js';
+import { Lineage } from './lineage.js';
+import { connectWakes } from './wakes.js';
+
+/** All the caches, indexes and controllers of one operator. */
+export class Engine implements Gated {
+  readonly events: EventRecorder;
+  /** The caches of the kinds that indexes are made from. */
+  readonly indexCaches: readonly Cache[];
+  readonly #caches = new Map<string, Cache>();
+  readonly #controllers = new Map<string, Controller>();
+  readonly #external: ExternalCache | undefined;
+  readonly #lineage: Lineage;
+  readonly #unbind: (() => void)[] = [];
+
+  constructor(private readonly host: Host) {
+    const { definition, settings, client, log } = host;
+    this.events = new EventRecorder(client, settings.name, log);
+    this.#external = usesExternalState(definition) ? new ExternalCache(host) : undefined;
+    for (const { kind, labelSelector, fieldSelector } of definition.kinds) {
+      this.#caches.set(
+        kindKey(kind),
+        new Cache(host, kind, { namespaces: settings.namespaces, labelSelector, fieldSelector }),
+      );
+    }
+    // Indexes listen first, so that whatever else a change sets off finds them current.
+    this.indexCaches = handlersOf<IndexHandler>(definition.handlers, 'index').flatMap((handler) => {
+      const cache = this.#caches.get(kindKey(handler.kind));
+      if (cache) this.#unbind.push(maintainIndex(handler, cache, host, log));
+      return cache ?? [];
+    });
+    const lineage = new Lineage(host, this.#caches);
+    this.#lineage = lineage;
+
+    const engineHost: EngineHost = {
+      ...host,
+      events: this.events,
+      observe: this.#observe,
+      broodOf: (handler, object, api) => new RunBrood(host, lineage, handler, object, api),
+    };
+    for (const config of definition.kinds) {
+      const cache = this.#caches.get(kindKey(config.kind));
+      if (!cache || (!config.isHandled && config.events.length === 0)) continue;
+      const controller = new Controller(engineHost, config, cache, this.#external);
+      this.#controllers.set(kindKey(config.kind), controller);
+      for (const handler of handlersOf<ReconcileHandler>(config.queued, 'reconcile')) {
+        connectWakes(controller, handler, (kind) => lineage.cacheOf(kind));
+        const trigger = (ref: ObjectRef): void => controller.wake(keyOf(ref), handler.id);
+        handler.triggers.add(trigger);
+        this.#unbind.push(() => handler.triggers.delete(trigger));
+      }
+    }
+  }
+
+  get caches(): Cache[] {
+    return [...this.#caches.values(), ...(this.#external ? [this.#external.cache as Cache] : [])];
+  }
+
+  get figures(): { kind: string; queued: number; cached: number }[] {
+    return [...this.#caches].map(([key, { kind, size }]) => ({
+      kind: resourceName(kind),
+      queued: this.#controllers.get(key)?.queue.depth ?? 0,
+      cached: size,
+    }));
+  }
+
+  /** Whether nothing runs or waits to, and no retry is due within `horizon` milliseconds. */
+  isIdle(horizon: number): boolean {
+    const isQuiet = ({ queue, eventHandlers, retries, isHandling, config }: Controller): boolean =>
+      queue.isIdle &&
+      eventHandlers?.isIdle !== false &&
+      (isHandling || !config.isHandled || !this.host.isActive()) &&
+      [...retries.values()].every((time) => time > Date.now() + horizon);
+    return this.events.isIdle && this.#lineage.queue.isIdle && [...this.#controllers.values()].every(isQuiet);
+  }
+
+  /** Starts the watches. They run until the host's signal is aborted. */
+  watch(): void {
+    for (const cache of this.caches) void cache.run();
+    for (const { cache, eventHandlers } of this.#controllers.values()) {
+      if (eventHandlers) void Promise.all([cache.tried, this.host.indexed]).then(() => eventHandlers.open());
+    }
+  }
+
+  begin(term: Term): void {
+    if (term.contested) this.#external?.cache.distrust();
+    this.#lineage.begin(term);
+    for (const controller of this.#controllers.values()) void controller.begin(term);
+  }
+
+  async settled(): Promise<void> {
+    await Promise.all([
+      this.#lineage.queue.settled(),
+      ...[...this.#controllers.values()].map((controller) => controller.settled()),
+    ]);
+  }
+
+  async closeEventHandlers(reason: Error): Promise<void> {
+    const grace = millisecondsOf(this.host.settings, 'shutdownGrace');
+    await Promise.all([...this.#controllers.values()].map(({ eventHandlers }) => eventHandlers?.close(grace, reason)));
+  }
+
+  /** Takes the operator's indexes and triggers away from the handlers, which may be started again. */
+  unbind(): void {
+    for (const unbind of this.#unbind) unbind();
+  }
+
+  readonly #observe: WriteObserver = (kind, { name = '', namespace }, write) => {
+    const cache = this.#caches.get(kindKey(kind));
+    if (!cache) return write;
+    const absorbed = write.then((object) => {
+      cache.absorb(object);
+      return object;
+    });
+    const key = keyOf({ name, namespace: kind.namespaced === false ? undefined : namespace });
+    // The caller may change what it gets, and the controller keeps it.
+    return this.#controllers.get(kindKey(kind))?.observe(key, absorbed).then(clone) ?? absorbed;
+  };
+}

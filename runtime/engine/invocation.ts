@@ -1,0 +1,224 @@
+import { sharedAbort } from '../common/async.js';
+import { messageOf, UserError } from '../common/errors.js';
+import { formatDuration, LONGEST_TIMER } from '../common/time.js';
+import { clone, isObject, type JsonObject } from '../diff/json.js';
+import type { Cause, ChangeContext, Children } from '../handlers/context.js';
+import { PermanentError, TemporaryError } from '../handlers/failure.js';
+import type { ObjectHandler } from '../handlers/handler.js';
+import type { Host } from '../handlers/host.js';
+import { type Api, type ApiScope, createApi, type WriteObserver } from '../kube/api.js';
+import { ApiError, withoutSecrets } from '../kube/api-error.js';
+import { resourceName } from '../kube/kind.js';
+import { type KubeObject, keyOf } from '../kube/object.js';
+import type { EventRecorder } from '../telemetry/events.js';
+import type { Logger } from '../telemetry/log.js';
+import { conditionOf } from './conditions.js';
+import { StepRunner, type StepStore } from './steps.js';
+import { type Edits, mergeEdits, noEdits } from './writer.js';
+
+/** The children of one run. */
+export interface Brood extends Children {
+  /** Deletes the children of earlier runs that this one has not applied. */
+  prune(): Promise<void>;
+}
+
+/** What the engine gives to every run of a handler. */
+export interface EngineHost extends Host {
+  readonly events: EventRecorder;
+  readonly observe: WriteObserver;
+  broodOf(handler: ObjectHandler, object: KubeObject, api: Api): Brood;
+}
+
+export interface Call {
+  readonly handler: ObjectHandler;
+  /** For the engine's own use. The handler gets the copy in `view`. */
+  readonly object: KubeObject;
+  readonly view: { readonly object: KubeObject; readonly cause: Cause };
+  readonly attempt: number;
+  readonly memo: Record<string, unknown>;
+  /** Any of them aborts the run. */
+  readonly signals: readonly AbortSignal[];
+  /** Throws once this replica may write no more. */
+  readonly guard?: () => void;
+  readonly steps?: StepStore;
+  onEdit?(): void;
+}
+
+export type Result =
+  | { readonly type: 'success'; readonly value: unknown }
+  | { readonly type: 'failure'; readonly error: unknown }
+  /** Stopped from outside. Even if it returned, it may have returned early. */
+  | { readonly type: 'aborted' };
+
+const LONGEST_ERROR = 1000;
+/** How long an aborted handler may run on before the health endpoint tells of it. */
+const PATIENCE = 5000;
+
+export const logFor = ({ log }: Host, { kind, metadata }: KubeObject, handler?: string): Logger =>
+  log.child({ kind, object: keyOf(metadata), handler });
+
+/** One attempt of one handler. */
+export class Invocation {
+  readonly log: Logger;
+  readonly children: Brood;
+  /** The versions that it has written, as `uid@resourceVersion`. */
+  readonly wrote: string[] = [];
+  readonly steps: StepRunner;
+  readonly #abort = sharedAbort();
+  readonly #api: Api;
+  #edits = noEdits;
+  #hasEnded = false;
+  #seconds = 0;
+
+  constructor(
+    private readonly host: EngineHost,
+    private readonly call: Call,
+  ) {
+    const { handler, object } = call;
+    const { signal } = this.#abort;
+    this.log = logFor(host, object, handler.id);
+    this.steps = new StepRunner(signal, call.steps);
+    const scope: ApiScope = {
+      fieldManager: `${host.settings.prefix}/${handler.id}`.slice(0, 128),
+      namespace: object.metadata.namespace,
+      writes: { signal, guard: call.guard },
+      observe: async (kind, ref, write) => {
+        const written = await host.observe(kind, ref, write);
+        if (handler.type === 'reconcile')
+          this.wrote.push(`${written.metadata.uid}@${written.metadata.resourceVersion}`);
+        return written;
+      },
+    };
+    this.#api = createApi(host.client, scope);
+    this.children = host.broodOf(handler, object, this.#api);
+  }
+
+  /** The edits made since the last call. */
+  takeEdits(): Edits {
+    const edits = this.#edits;
+    this.#edits = noEdits;
+    return edits;
+  }
+
+  /** Gives back edits that could not be written yet. */
+  returnEdits(edits: Edits): void {
+    this.#edits = mergeEdits(edits, this.#edits);
+  }
+
+  /** `after` runs under the same signal and deadline, if the handler succeeds. */
+  async run(after?: (value: unknown) => unknown): Promise<Result> {
+    const { handler, signals } = this.call;
+    const { timeout } = handler.policy;
+    const started = performance.now();
+    const timedOut =
+      timeout === undefined
+        ? undefined
+        : new TemporaryError(`It took longer than its timeout of ${formatDuration(timeout)}`);
+    const subject = (): string =>
+      `handler ${handler.id} of ${this.call.object.kind} ${keyOf(this.call.object.metadata)}`;
+    const abort = (reason: unknown): void => {
+      this.#abort.abort(reason);
+      clearTimeout(timer);
+      const problem = 'it goes on although its signal is aborted, and nothing can take its place until it ends';
+      timer = setTimeout(() => this.host.health.fail(subject(), problem), PATIENCE).unref();
+    };
+    const onAbort = (event: Event): void => abort((event.target as AbortSignal).reason);
+    let timer = timeout === undefined ? undefined : setTimeout(abort, Math.min(timeout, LONGEST_TIMER), timedOut);
+    for (const signal of signals) signal.addEventListener('abort', onAbort);
+
+    let result: Result;
+    try {
+      for (const signal of signals) if (signal.aborted) abort(signal.reason);
+      this.#abort.signal.throwIfAborted();
+      const value = await this.host.within(() => handler.fn(this.#context() as never));
+      if (!this.#abort.signal.aborted) await after?.(value);
+      result = { type: 'success', value };
+    } catch (error) {
+      result = { type: 'failure', error };
+    }
+    await this.steps.settled();
+    this.#hasEnded = true;
+    this.#seconds = (performance.now() - started) / 1000;
+    clearTimeout(timer);
+    for (const signal of signals) signal.removeEventListener('abort', onAbort);
+    if (!this.#abort.signal.aborted) return result;
+    this.host.health.recover(subject());
+    return this.#abort.signal.reason === timedOut ? { type: 'failure', error: timedOut } : { type: 'aborted' };
+  }
+
+  /** An error's message, fit to be logged and stored. */
+  describe(error: unknown): string {
+    return this.#redacted(messageOf(error)).slice(0, LONGEST_ERROR);
+  }
+
+  /** Logs and counts the result, and shows a failure on the object. `retryIn` is undefined if none follows. */
+  report(result: Result, retryIn?: number): void {
+    const { handler, object, attempt } = this.call;
+    if (result.type === 'aborted') {
+      this.log.debug(`Aborted: ${messageOf(this.#abort.signal.reason)}`);
+      return;
+    }
+    this.host.metrics.handlerRan(resourceName(handler.kind), handler.id, result.type, this.#seconds);
+    if (result.type === 'success') {
+      this.log[attempt > 1 ? 'info' : 'debug'](attempt > 1 ? `Succeeded on attempt ${attempt}` : 'Succeeded');
+      return;
+    }
+    const { error } = result;
+    const message = this.describe(error);
+    const next =
+      retryIn !== undefined
+        ? `next in ${formatDuration(retryIn)}`
+        : handler.type === 'event'
+          ? 'not retried'
+          : 'no more until the object changes or `opgen retry`';
+    const isExpected = [TemporaryError, PermanentError, ApiError, UserError].some((type) => error instanceof type);
+    const origin = error instanceof Error && error.cause instanceof Error ? error.cause : error;
+    const stack = !isExpected && origin instanceof Error ? this.#redacted(origin.stack ?? '') : undefined;
+    this.log[error instanceof TemporaryError && retryIn !== undefined ? 'warn' : 'error'](
+      `Attempt ${attempt} failed (${next}): ${message}`,
+      stack ? { stack } : {},
+    );
+    this.host.events.record(object, {
+      type: 'Warning',
+      reason: retryIn === undefined ? 'HandlerGaveUp' : 'HandlerFailed',
+      message: `${handler.id}: ${message}`,
+    });
+  }
+
+  #redacted(text: string): string {
+    return this.call.object.kind === 'Secret' ? withoutSecrets(text, this.call.object) : text;
+  }
+
+  #edit(edits: Edits): void {
+    if (this.#hasEnded)
+      throw new UserError(
+        `The handler ${this.call.handler.id} has ended, so this edit would be lost. Is an await missing?`,
+      );
+    this.#edits = mergeEdits(this.#edits, edits);
+    this.call.onEdit?.();
+  }
+
+  #context(): object {
+    const { view, object, attempt, memo, steps } = this.call;
+    const tools: Omit<ChangeContext, keyof Call['view'] | 'old' | 'diff' | 'step'> = {
+      log: this.log,
+      api: this.#api,
+      signal: this.#abort.signal,
+      attempt,
+      memo,
+      children: this.children,
+      patch: (partial) => {
+        if (!isObject(partial)) throw new UserError('patch takes an object, such as { status: { ready: true } }');
+        this.#edit({ patch: clone(partial as JsonObject), conditions: [] });
+      },
+      setCondition: (condition) => {
+        const generation = view.cause === 'daemon' ? view.object.metadata.generation : object.metadata.generation;
+        this.#edit({ patch: {}, conditions: [conditionOf(condition, generation)] });
+      },
+      recordEvent: (event) => this.host.events.record(object, event),
+      each: (id, items, options, fn) => this.steps.each(id, items, options, fn) as Promise<never>,
+    };
+    // Into the view, not a copy of it: its parts may be getters.
+    return Object.assign(view, tools, steps && { step: (id: string, fn: () => unknown) => this.steps.step(id, fn) });
+  }
+}

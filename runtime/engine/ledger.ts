@@ -1,0 +1,186 @@
+import { randomBytes } from 'node:crypto';
+import { messageOf } from '../common/errors.js';
+import type { Marks } from '../common/names.js';
+import type { Store, WatchedKind } from '../handlers/definition.js';
+import type { Host } from '../handlers/host.js';
+import { isRefusal } from '../kube/api-error.js';
+import { resourceName } from '../kube/kind.js';
+import type { KubeObject } from '../kube/object.js';
+import type { RequestOptions } from '../kube/resource.js';
+import type { ExternalCache } from '../progress/external-cache.js';
+import { Forms } from '../progress/form.js';
+import { latestState, type Stored } from '../progress/load.js';
+import { LARGEST_ON_OBJECT, type ObjectPlace, objectPlaces, stateOn, statePatch } from '../progress/on-object.js';
+import { encodeState, type State, serialOf } from '../progress/state.js';
+import type { CacheChange } from '../watch/cache.js';
+import type { Tracker } from './tracker.js';
+import { type Edits, Gone, noEdits, type Writer } from './writer.js';
+
+export interface Save {
+  readonly tracker: Tracker;
+  readonly writer: Writer;
+  readonly state: State;
+  /** A handler's edits, whose status is yet to be written. */
+  readonly edits: Edits;
+  readonly isGone: boolean;
+  readonly options: RequestOptions;
+}
+
+/** Loads and saves the state of one kind's objects, in whichever store has it or will take it. */
+export class Ledger {
+  #store: Store;
+  #forms: Promise<Forms> | undefined;
+  #hasLoggedFallback = false;
+  /** With `adopt.copies`, the uid under which each name's external state was first written. */
+  readonly #originals = new Map<string, string>();
+
+  constructor(
+    private readonly host: Host,
+    private readonly config: WatchedKind,
+    private readonly marks: Marks,
+    private readonly external: ExternalCache | undefined,
+  ) {
+    this.#store = config.store;
+    if (!host.definition.adopt.copies) return;
+    external?.onChange(({ resource, key, uid }, isGone) => {
+      if (resource !== resourceName(config.kind)) return;
+      if (!isGone && !this.#originals.has(key)) this.#originals.set(key, uid);
+      if (isGone && this.#originals.get(key) === uid) this.#originals.delete(key);
+    });
+  }
+
+  get store(): Store {
+    return this.#store;
+  }
+
+  forms(): Promise<Forms> {
+    this.#forms ??= this.#makeForms().catch((error) => {
+      this.#forms = undefined;
+      throw error;
+    });
+    return this.#forms;
+  }
+
+  /** On every replica: rescues the state that a change has wiped from the object, or set back. */
+  watch(tracker: Tracker, { object, previous }: CacheChange<KubeObject>): void {
+    const textsOn = (version: KubeObject): (string | undefined)[] =>
+      objectPlaces.map((place) => stateOn(version, place, this.marks));
+    const serial = Math.max(...textsOn(object).map((text) => serialOf(text, tracker.uid)));
+    if (previous && serial < tracker.serialOnObject)
+      for (const text of textsOn(JSON.parse(previous.json))) tracker.remember(text);
+    if (serial >= serialOf(tracker.remembered, tracker.uid)) tracker.remembered = undefined;
+    tracker.serialOnObject = serial;
+  }
+
+  async readExternal({ uid, key }: Tracker, live: boolean): Promise<string | undefined> {
+    const store = this.external?.store;
+    if (!store) return undefined;
+    const own = live || store.has(uid) ? await store.read(uid, { live }) : undefined;
+    const original = this.#originals.get(key);
+    return own ?? (original && original !== uid ? store.read(original, { live }) : undefined);
+  }
+
+  async load(tracker: Tracker, object: KubeObject, live: boolean): Promise<Stored | undefined> {
+    const external = await this.readExternal(tracker, live);
+    const stored = latestState(
+      object,
+      this.marks,
+      { external, memory: tracker.remembered },
+      this.host.definition.adopt.copies,
+    );
+    if (stored?.place === 'external') tracker.remember(stored.text);
+    return stored;
+  }
+
+  /** Whether state found there has to be saved again. External state moves with its next change: it may be a fallback. */
+  isMisplaced(place: Store): boolean {
+    return place !== this.#store && place !== 'external' && this.#store !== 'memory';
+  }
+
+  /** A refusal that it throws is about the edits: state that an object will not take goes to the external store. */
+  async save(save: Save): Promise<Stored> {
+    const { tracker, writer, state, edits, isGone, options } = save;
+    const text = encodeState(state);
+    let place = this.#store;
+    if (place === 'status' || place === 'annotations') {
+      if (isGone || !(await this.#saveOnObject(place, text, save))) place = 'external';
+    }
+    if (place !== 'status' && !isGone) await writer.editStatus(edits).catch(unlessGone);
+    if (place === 'external') await this.#saveExternal(tracker, text, options);
+    if (serialOf(text, tracker.uid) > tracker.serialOnObject) tracker.remember(text);
+    if (place !== 'memory') await this.#clearOtherPlaces(place, save);
+    return { state, text, place };
+  }
+
+  async remove(uid: string, options: RequestOptions): Promise<void> {
+    if (this.external?.store.has(uid)) await this.external.store.remove(uid, options);
+  }
+
+  async #makeForms(): Promise<Forms> {
+    const fields = this.config.changes.map(({ filter }) => filter.field);
+    if (resourceName(this.config.kind) !== 'secrets' || fields.length === 0) return new Forms(fields);
+    return new Forms(fields, this.#store === 'memory' ? randomBytes(32) : await this.external?.store.digestKey());
+  }
+
+  async #saveOnObject(place: ObjectPlace, text: string, { writer, edits }: Save): Promise<boolean> {
+    if (Buffer.byteLength(text) > LARGEST_ON_OBJECT) return this.#fallBack('it is too large');
+    const patch = statePatch(place, this.marks, text);
+    try {
+      if (place === 'status') await writer.editStatus(edits, patch);
+      else await writer.patch(() => patch);
+    } catch (error) {
+      if (error instanceof Gone) return false;
+      if (!isRefusal(error)) throw error;
+      if (/status\.opgen|no status subresource/.test(error.message)) this.#store = 'external';
+      else if (place === 'status' && edits !== noEdits) {
+        // Either half may be the cause, so they go one by one.
+        await writer.editStatus(edits);
+        return this.#saveOnObject(place, text, { writer, edits: noEdits } as Save);
+      }
+      return this.#fallBack(`the server refuses it: ${error.message}`);
+    }
+    return (
+      stateOn(writer.written ?? writer.object, place, this.marks) === text || this.#fallBack('the server drops it')
+    );
+  }
+
+  #fallBack(why: string): false {
+    const { kind, store } = this.config;
+    if (!this.#hasLoggedFallback) {
+      this.host.log.warn(
+        `State of ${resourceName(kind)} goes to Secrets in ${this.host.settings.homeNamespace} where it cannot be kept in ${store}: ${why}`,
+      );
+    }
+    this.#hasLoggedFallback = true;
+    return false;
+  }
+
+  async #saveExternal({ uid, key }: Tracker, text: string, options: RequestOptions): Promise<void> {
+    try {
+      await this.external?.store.write({ uid, key, resource: resourceName(this.config.kind) }, text, options);
+    } catch (error) {
+      // Never a refusal: there is nowhere else to go, so it must be tried again.
+      throw new Error(`cannot store its state in ${this.host.settings.homeNamespace}: ${messageOf(error)}`);
+    }
+  }
+
+  /** What stays behind has a lower serial and does no harm, so a failure here is let go. */
+  async #clearOtherPlaces(kept: Store, { tracker, writer, isGone, options }: Save): Promise<void> {
+    try {
+      const original = this.#originals.get(tracker.key);
+      if (original && original !== tracker.uid) await this.remove(original, options);
+      if (kept !== 'external') await this.remove(tracker.uid, options);
+      for (const place of isGone ? [] : objectPlaces) {
+        if (place === kept || !serialOf(stateOn(writer.object, place, this.marks), tracker.uid)) continue;
+        await writer.patch(() => statePatch(place, this.marks, null), place === 'status' ? place : undefined);
+      }
+    } catch (error) {
+      if (!(error instanceof Gone))
+        this.host.log.debug(`Cannot clear the old state of ${tracker.key}: ${messageOf(error)}`);
+    }
+  }
+}
+
+export function unlessGone(error: unknown): void {
+  if (!(error instanceof Gone)) throw error;
+}

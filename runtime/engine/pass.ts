@@ -1,0 +1,244 @@
+import { backoff } from '../common/time.js';
+import { own } from '../diff/json.js';
+import type { ChangeHandler } from '../handlers/handler.js';
+import type { KubeObject } from '../kube/object.js';
+import type { Term } from '../peering/gate.js';
+import { StateError } from '../progress/state.js';
+import { Draft } from './draft.js';
+import { logFor } from './invocation.js';
+import { locate, objectFromState, refOf } from './locate.js';
+import { needsFinalizer, plan } from './plan.js';
+import type { Slot } from './queue.js';
+import { runChange } from './run-change.js';
+import { runLevel } from './run-level.js';
+import type { Station } from './station.js';
+import type { Tracker } from './tracker.js';
+
+/** What a pass asks of the queue. */
+export interface Next {
+  /** The next retry of a handler or a repair; 0 for at once. */
+  readonly retryAt?: number;
+  readonly requeueAt?: number;
+  /** The object is out of the cache, and nothing more is owed to it. */
+  readonly isFinished?: boolean;
+}
+
+/** Repairs made at once, before it counts as a fight with another client. */
+const FREE_REPAIRS = 3;
+const QUIET_SPELL = 60_000;
+
+/** One turn of one object: each of its handlers that is due runs once, in the order written. */
+export class Pass {
+  #retryAt = Infinity;
+  #mayRepair: boolean | undefined;
+
+  constructor(
+    private readonly station: Station,
+    private readonly tracker: Tracker,
+    private readonly term: Term,
+    private readonly slot: Slot,
+  ) {}
+
+  async run(): Promise<Next> {
+    let draft: Draft | undefined;
+    try {
+      const opened = await this.#open();
+      if (!(opened instanceof Draft)) return opened;
+      draft = opened;
+      return await this.#work(draft);
+    } catch (error) {
+      draft?.rollBack();
+      if (!(error instanceof StateError)) throw error;
+      this.#reportUnreadable(error, draft?.writer.object);
+      return { isFinished: this.tracker.sight !== 'cached' };
+    }
+  }
+
+  async #open(): Promise<Draft | Next> {
+    const { station, tracker, term } = this;
+    const { cache, ledger, config, marks } = station;
+    const forms = await ledger.forms();
+    // A version that a handler wrote must be known as such before any later one is planned with.
+    for (let waits = 0; waits < 3 && station.writesInFlight(tracker.key); waits++)
+      await station.writesInFlight(tracker.key);
+    const draftOf = (object: KubeObject, whereabouts: 'inside' | 'outside' | 'gone'): Draft =>
+      new Draft(station, tracker, term, this.slot, forms, object, whereabouts);
+
+    if (tracker.sight === 'cached') {
+      const snapshot = cache.snapshot(tracker.key);
+      return snapshot && !tracker.hasVanished ? draftOf(JSON.parse(snapshot.json), 'inside') : {};
+    }
+    const last: KubeObject | undefined = tracker.last && JSON.parse(tracker.last.json);
+    const isHeld = tracker.sight === 'missing' && last?.metadata.finalizers?.includes(marks.finalizer);
+    if (last && config.changes.length === 0 && !isHeld) return { isFinished: true };
+
+    const found = tracker.sight === 'deleted' ? undefined : await locate(cache, tracker, term.over);
+    if (found?.is === 'outside') return draftOf(found.object, 'outside');
+    if (found?.is === 'inside') {
+      cache.absorb(found.object, true);
+      return { retryAt: Date.now() + 250 };
+    }
+    if (last && !tracker.isHearsay) return draftOf(last, 'gone');
+    // Only external state can tell that no other replica has dealt with it.
+    const text = await ledger.readExternal(tracker, true);
+    const object = text && (last ?? (await objectFromState(cache, tracker, text, forms)));
+    if (object) return draftOf(object, 'gone');
+    await ledger.remove(tracker.uid, { guard: term.assertHeld, signal: term.over });
+    return { isFinished: true };
+  }
+
+  async #work(draft: Draft): Promise<Next> {
+    const { station, tracker, term } = this;
+    const { queued, changes } = station.config;
+    let unreadable: StateError | undefined;
+    if (changes.length > 0) {
+      try {
+        await draft.load(tracker.sight !== 'cached' && this.#mayLag);
+        station.host.within(() => draft.track());
+        tracker.reported = undefined;
+      } catch (error) {
+        if (!(error instanceof StateError)) throw error;
+        unreadable = error;
+      }
+    }
+    if (!unreadable && draft.phase === 'live' && needsFinalizer(draft.state, changes)) {
+      if (await this.#isStale(draft, !this.#holds(draft))) return this.#again(draft);
+      await this.#hold(draft);
+    }
+    if (draft.phase !== 'live') await station.backgroundEnded(tracker);
+
+    for (const handler of queued) {
+      if (!term.mayHandle(tracker.key) || draft.isOvertaken) break;
+      if (handler.type === 'reconcile' || handler.type === 'resume') {
+        if (draft.phase === 'live') await runLevel(draft, handler);
+      } else if (!unreadable && !(await this.#turnOf(handler, draft))) return this.#again(draft);
+    }
+    // Reconcile handlers need no state, so they have run. All else waits until it can be read.
+    if (unreadable) {
+      this.#reportUnreadable(unreadable, draft.writer.object);
+      return { ...this.#next(draft), isFinished: tracker.sight !== 'cached' };
+    }
+    return this.#close(draft);
+  }
+
+  /** False if the pass has to start afresh. */
+  async #turnOf(handler: ChangeHandler, draft: Draft): Promise<boolean> {
+    const inFlight = this.station.writesInFlight(this.tracker.key);
+    if (inFlight) await inFlight;
+    const {
+      state,
+      run,
+      wakeAt = Infinity,
+    } = this.station.host.within(() => plan(draft.state, draft.situation(), handler));
+    draft.state = state;
+    this.#retryAt = Math.min(this.#retryAt, wakeAt);
+    if (!run) return true;
+    if (await this.#isStale(draft, true)) return false;
+    if (!this.term.mayHandle(this.tracker.key)) return false;
+    // An edit in this very pass may have made a delete handler match.
+    if (draft.phase === 'live' && needsFinalizer(state, this.station.config.changes)) await this.#hold(draft);
+    await this.station.host.within(() => runChange(draft, run));
+    this.#retryAt = 0;
+    return true;
+  }
+
+  async #close(draft: Draft): Promise<Next> {
+    const { station, tracker, term } = this;
+    const { changes } = station.config;
+    if (!term.isHeld) return this.#again(draft);
+    if (changes.length > 0 && tracker.written) this.#retryAt = 0;
+    if (changes.length > 0) station.host.within(() => draft.track());
+    const isCutShort = !term.mayHandle(tracker.key) || draft.isOvertaken;
+
+    if (draft.phase === 'gone' && this.#retryAt === Infinity && !isCutShort) {
+      await draft.forget();
+      return { isFinished: true };
+    }
+    const place = draft.stored?.place;
+    const isMisplaced = place !== undefined && draft.phase !== 'gone' && station.ledger.isMisplaced(place);
+    const isWanted = needsFinalizer(draft.state, changes);
+    const mustRelease = !isWanted && draft.phase !== 'gone' && draft.hasFinalizer && !draft.isOvertaken;
+    if (await this.#isStale(draft, draft.isDirty || isMisplaced || mustRelease)) return this.#again(draft);
+    if (draft.isDirty || (isMisplaced && this.#repairIsDue(draft))) await draft.save();
+    // Only after the state is stored: it is what keeps a completed delete handler from running again.
+    if (mustRelease) await draft.setFinalizer(false);
+    const isFinished = tracker.sight !== 'cached' && this.#retryAt === Infinity && !isCutShort;
+    return { ...this.#next(draft), isFinished };
+  }
+
+  #next({ phase }: Draft): Next {
+    let [retryAt, requeueAt] = [this.#retryAt, Infinity];
+    for (const { dueAt = Infinity, failures, woken } of phase === 'live'
+      ? Object.values(this.tracker.standings ?? {})
+      : []) {
+      if (woken) retryAt = 0;
+      else if (failures > 0) retryAt = Math.min(retryAt, dueAt);
+      else requeueAt = Math.min(requeueAt, dueAt);
+    }
+    return { retryAt, requeueAt };
+  }
+
+  #again(draft: Draft): Next {
+    draft.rollBack();
+    return { retryAt: 0 };
+  }
+
+  get #mayLag(): boolean {
+    return this.tracker.verifiedIn !== this.term && this.station.mayLag(refOf(this.tracker.key).namespace);
+  }
+
+  /** After a takeover, reads an object and its state live before anything is run or written on the cache's word. */
+  async #isStale(draft: Draft, isAboutToAct: boolean): Promise<boolean> {
+    const { station, tracker, term } = this;
+    if (!isAboutToAct || !term.contested || tracker.sight !== 'cached' || !this.#mayLag) return false;
+    await station.ledger.readExternal(tracker, true);
+    const live = await station.cache.resource.get(draft.writer.object.metadata, { signal: term.over });
+    if (live?.metadata.uid === tracker.uid) {
+      tracker.verifiedIn = term;
+      station.cache.absorb(live);
+    } else if (tracker.sight === 'cached') tracker.hasVanished = true;
+    return true;
+  }
+
+  #holds({ writer, finalizers }: Draft): boolean {
+    const held = writer.object.metadata.finalizers?.filter((name) => finalizers.includes(name));
+    return held?.length === 1 && held[0] === this.station.marks.finalizer;
+  }
+
+  /** Puts the finalizer on before any handler makes something that needs cleaning up. */
+  async #hold(draft: Draft): Promise<void> {
+    if (this.#holds(draft)) return;
+    const wasHeld = this.station.config.changes.some(
+      ({ id, finalizer }) => finalizer && own(draft.stored?.state.handlers, id),
+    );
+    if (!wasHeld || this.#repairIsDue(draft)) await draft.setFinalizer(true);
+  }
+
+  /** What another client wipes is put back, ever more slowly if it goes on. */
+  #repairIsDue({ writer }: Draft): boolean {
+    const { tracker, station } = this;
+    const now = Date.now();
+    if (this.#mayRepair !== undefined) return this.#mayRepair;
+    this.#mayRepair = now >= tracker.nextRepairAt;
+    if (!this.#mayRepair) this.#retryAt = Math.min(this.#retryAt, tracker.nextRepairAt);
+    else {
+      tracker.repairs = now > tracker.nextRepairAt + QUIET_SPELL ? 1 : tracker.repairs + 1;
+      const excess = tracker.repairs - FREE_REPAIRS;
+      tracker.nextRepairAt = excess < 0 ? now : now + backoff(excess + 1, { min: 500, max: 30_000 });
+      if (excess === 1)
+        logFor(station.host, writer.object).warn(
+          "Another client keeps wiping the operator's finalizer or state; restoring it with backoff",
+        );
+    }
+    return this.#mayRepair;
+  }
+
+  #reportUnreadable(error: StateError, object: KubeObject | undefined): void {
+    const { host, config } = this.station;
+    const message = `No change handler runs for it, because ${error.message}`;
+    if (this.tracker.reported === message) return;
+    this.tracker.reported = message;
+    host.log.error(message, { kind: config.kind.kind, object: this.tracker.key });
+    if (object) host.events.record(object, { type: 'Warning', reason: 'StateUnreadable', message });
+  }
+}

@@ -1,0 +1,210 @@
+import { own } from '../diff/json.js';
+import { matches, matchesMetadata, matchesObject, matchesWhen, passes } from '../handlers/filter.js';
+import type { ChangeHandler } from '../handlers/handler.js';
+import { type Form, looksSame } from '../progress/form.js';
+import type { Attempt, Progress, State, Steps } from '../progress/state.js';
+import { fieldChanged, matchesForDelete, type Situation, track } from './track.js';
+import { changeView, type View } from './view.js';
+
+export interface Run {
+  readonly handler: ChangeHandler;
+  readonly view: View;
+  readonly attempt: Attempt;
+  /** Its filter threw. That fails the attempt, since skipping it would lose the change. */
+  readonly filterError?: { readonly error: unknown };
+}
+
+export interface Plan {
+  /** With the run's attempt in it, if there is a run. */
+  readonly state: State | undefined;
+  readonly run?: Run;
+  /** When the handler's next attempt is due. */
+  readonly wakeAt?: number;
+}
+
+/** How a run has gone so far. */
+export type Outcome =
+  | { readonly type: 'success' }
+  /** It is still running, or was stopped through no fault of its own. */
+  | { readonly type: 'unfinished'; readonly steps: Steps; readonly patched?: Form | undefined }
+  | {
+      readonly type: 'failure';
+      readonly steps: Steps;
+      readonly patched?: Form | undefined;
+      readonly error: string;
+      readonly retryAt: number | undefined;
+    };
+
+interface Step {
+  readonly progress: Progress | undefined;
+  readonly run?: Run;
+  readonly wakeAt?: number;
+}
+
+/** What to do for one handler, or with none, only what the state now is. Pure, as far as the user's filters are. */
+export function plan(stored: State | undefined, situation: Situation, handler?: ChangeHandler): Plan {
+  const state = track(stored, situation);
+  const progress = handler && own(state?.handlers, handler.id);
+  if (!state || !handler || !progress) return { state };
+  let step: Step = { progress };
+  if (progress.cause === 'delete') step = planDelete(handler, progress, situation);
+  else if (situation.phase !== 'live') return { state };
+  else if (progress.cause === 'create') step = planCreate(handler, progress, situation);
+  else if (!Object.values(state.handlers).some(({ cause }) => cause === 'create'))
+    step = planUpdate(handler, progress, situation);
+  return { state: withProgress(state, handler, step.progress), run: step.run, wakeAt: step.wakeAt };
+}
+
+/** Whether a delete handler that holds the finalizer has yet to complete. */
+export const needsFinalizer = (state: State | undefined, handlers: readonly ChangeHandler[]): boolean =>
+  handlers.some(({ id, finalizer }) => finalizer && isOwedDeletion(own(state?.handlers, id)));
+
+const isOwedDeletion = (progress: Progress | undefined): boolean => progress?.cause === 'delete' && !progress.done;
+
+/** The state after a run. `state` is the run's plan's, tracked again since. */
+export function record(
+  state: State,
+  { handler, attempt, filterError }: Run,
+  outcome: Outcome,
+  { phase, retryToken }: Situation,
+): State {
+  const tracked = own(state.handlers, handler.id);
+  if (!tracked) return state;
+  const { attempt: saved, ...progress } = tracked;
+  const patched = saved?.patched;
+  if (outcome.type === 'success') {
+    const isDeleting = phase === 'terminating' || phase === 'gone';
+    const via = [...(patched ? [patched] : []), ...(progress.via ?? [])];
+    if (progress.cause === 'update')
+      return withProgress(state, handler, { ...progress, from: attempt.on, via: orNothing(via) });
+    return withProgress(
+      state,
+      handler,
+      progress.cause === 'delete' && isDeleting ? { cause: 'delete', done: true } : undefined,
+    );
+  }
+  const failure = outcome.type === 'failure' && {
+    failures: attempt.failures + 1,
+    error: outcome.error,
+    retryAt: outcome.retryAt,
+    retryToken,
+  };
+  return withProgress(state, handler, {
+    ...progress,
+    unchecked: filterError && progress.unchecked,
+    // Nobody else has changed the object, so the waypoints are this run's own, and `patched` is the last of them.
+    via: outcome.patched ? undefined : progress.via,
+    attempt: { ...attempt, steps: outcome.steps, patched: outcome.patched ?? patched, ...failure },
+  });
+}
+
+const orNothing = <T>(list: readonly T[]): readonly T[] | undefined => (list.length > 0 ? list : undefined);
+
+function withProgress(state: State, { id }: ChangeHandler, progress: Progress | undefined): State {
+  const handlers = { ...state.handlers, [id]: progress };
+  if (!progress) delete handlers[id];
+  return { ...state, handlers: handlers as State['handlers'] };
+}
+
+/** The attempt as it goes on now, or the time until which it waits. */
+function resumed({ error, retryAt, retryToken, ...attempt }: Attempt, situation: Situation): Attempt | number {
+  if (error === undefined) return attempt;
+  if (situation.retryToken !== undefined && situation.retryToken !== retryToken) return { ...attempt, failures: 0 };
+  return retryAt !== undefined && retryAt <= situation.now ? attempt : (retryAt ?? Infinity);
+}
+
+/** For create and delete, which work on the present object and keep their steps when it changes. */
+function attemptOnPresent({ filter }: ChangeHandler, { attempt }: Progress, situation: Situation): Attempt | number {
+  if (attempt && looksSame(attempt.patched ?? attempt.on, situation.form, filter.field))
+    return resumed(attempt, situation);
+  return { on: situation.form, failures: 0, steps: attempt?.steps };
+}
+
+/** The run, or undefined if `test` turns it down. */
+function runIf(
+  handler: ChangeHandler,
+  attempt: Attempt,
+  viewOf: () => View,
+  test: (view: View) => boolean,
+): Run | undefined {
+  try {
+    // Two views, so that nothing a filter does to its own reaches the handler.
+    return test(viewOf()) ? { handler, attempt, view: viewOf() } : undefined;
+  } catch (error) {
+    return { handler, attempt, view: viewOf(), filterError: { error } };
+  }
+}
+
+function planCreate(handler: ChangeHandler, progress: Progress, situation: Situation): Step {
+  const attempt = attemptOnPresent(handler, progress, situation);
+  if (typeof attempt === 'number') return { progress, wakeAt: attempt };
+  const viewOf = (): View => changeView(handler, situation, situation.object);
+  const run = runIf(handler, attempt, viewOf, (view) => !progress.unchecked || matches(handler.filter, view));
+  return { progress: run && { ...progress, attempt }, run };
+}
+
+function planDelete(handler: ChangeHandler, progress: Progress, situation: Situation): Step {
+  const { phase, object } = situation;
+  const isUnmatched = !matchesForDelete(handler, situation);
+  const isDue = phase === 'gone' || (phase === 'terminating' ? handler.finalizer : isUnmatched);
+  if (progress.done || !isDue) return { progress };
+  const attempt = attemptOnPresent(handler, progress, situation);
+  if (typeof attempt === 'number') return { progress, wakeAt: attempt };
+  const viewOf = (): View => changeView(handler, situation, object, progress.from);
+  const run = runIf(
+    handler,
+    attempt,
+    viewOf,
+    (view) => (isUnmatched || matchesObject(handler.filter, object)) && matchesWhen(handler.filter, view),
+  );
+  if (run) return { progress: { ...progress, attempt }, run };
+  return { progress: phase === 'terminating' || phase === 'gone' ? { cause: 'delete', done: true } : undefined };
+}
+
+function passesChange({ filter }: ChangeHandler, version: { metadata: object }, view: View): boolean {
+  const { from, to } = view.field ?? {};
+  return (
+    matchesMetadata(filter, version.metadata) &&
+    passes(filter.from, from) &&
+    passes(filter.to ?? filter.value, to) &&
+    matchesWhen(filter, view)
+  );
+}
+
+/** Walks the handler's baseline towards the present, version by version, up to the first that it must run for. */
+function planUpdate(handler: ChangeHandler, progress: Progress, situation: Situation): Step {
+  const { field } = handler.filter;
+  const { forms, object, form: present } = situation;
+  const versions = [...(progress.via ?? []), present];
+  let { from, attempt: unfinished } = progress;
+
+  const tryOn = (attempt: Attempt, via: readonly Form[]): Step | undefined => {
+    const version = looksSame(attempt.on, present, field) ? object : forms.rewind(attempt.on, object);
+    const viewOf = (): View => changeView(handler, situation, version, from, attempt.interrupted);
+    const run = runIf(handler, attempt, viewOf, (view) => passesChange(handler, version, view));
+    return run && { progress: { ...progress, from, via: orNothing(via), attempt }, run };
+  };
+
+  if (unfinished) {
+    const last = unfinished.patched ?? unfinished.on;
+    while (versions[0] && looksSame(versions[0], last, field)) versions.shift();
+    if (versions.length === 0) {
+      const attempt = resumed(unfinished, situation);
+      if (typeof attempt === 'number') return { progress, wakeAt: attempt };
+      const step = tryOn(attempt, []);
+      if (step) return step;
+      [from, unfinished] = [unfinished.on, undefined];
+      versions.push(present);
+    }
+  }
+  for (const [position, version] of versions.entries()) {
+    const hasChanged = field ? fieldChanged(field, from, version) : !from || !looksSame(from, version, field);
+    const step =
+      (hasChanged || unfinished) &&
+      tryOn({ on: version, failures: 0, interrupted: unfinished?.on }, versions.slice(position + 1, -1));
+    if (step) return step;
+    if (!from || !looksSame(from, version, field)) from = version;
+    unfinished = undefined;
+  }
+  return { progress: { cause: 'update', extra: progress.extra, from } };
+}

@@ -1,0 +1,61 @@
+import { sharedAbort } from '../common/async.js';
+import { messageOf, UserError } from '../common/errors.js';
+import { formatDuration, sleep } from '../common/time.js';
+import type { ProcessContext } from '../handlers/context.js';
+import { retryDelay } from '../handlers/failure.js';
+import type { BaseHandler } from '../handlers/handler.js';
+import type { Host } from '../handlers/host.js';
+import { createApi } from '../kube/api.js';
+
+/** One call of a startup, cleanup or probe handler. */
+export async function callProcessHandler(
+  { client, settings, log, within }: Host,
+  { id, type, fn, policy }: BaseHandler,
+  stopping: AbortSignal,
+): Promise<unknown> {
+  const abort = sharedAbort();
+  const onStop = (): void => abort.abort(stopping.reason);
+  stopping.addEventListener('abort', onStop);
+  const timeout = policy.timeout ?? 0;
+  const timer =
+    timeout > 0
+      ? setTimeout(
+          () => abort.abort(new Error(`It took longer than its timeout of ${formatDuration(timeout)}`)),
+          timeout,
+        )
+      : undefined;
+  const api = createApi(client, {
+    fieldManager: `${settings.prefix}/${id}`.slice(0, 128),
+    writes: { signal: abort.signal },
+  });
+  const context: ProcessContext = { log: log.child({ handler: id }), api, signal: abort.signal, settings };
+  try {
+    const result = await within(() => fn(context as never));
+    abort.signal.throwIfAborted();
+    return result;
+  } finally {
+    clearTimeout(timer);
+    // What a startup handler sets going stops by the same signal.
+    if (type !== 'startup') stopping.removeEventListener('abort', onStop);
+  }
+}
+
+/** Runs a startup or cleanup handler with its retries, and throws if it gives up. */
+export async function runProcessHandler(host: Host, handler: BaseHandler, stopping: AbortSignal): Promise<void> {
+  for (let attempt = 1; !stopping.aborted; attempt++) {
+    try {
+      await callProcessHandler(host, handler, stopping);
+      return;
+    } catch (error) {
+      if (stopping.aborted) return;
+      const retryIn = retryDelay(handler.policy, error, attempt);
+      host.log.error(`Attempt ${attempt} failed: ${messageOf(error)}`, {
+        handler: handler.id,
+        stack: error instanceof Error ? error.stack : undefined,
+      });
+      if (retryIn === undefined)
+        throw new UserError(`The ${handler.type} handler ${handler.id} failed: ${messageOf(error)}`, { cause: error });
+      await sleep(retryIn, stopping);
+    }
+  }
+}

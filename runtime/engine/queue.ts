@@ -1,0 +1,122 @@
+import { deferred } from '../common/async.js';
+import { LONGEST_TIMER, sleep } from '../common/time.js';
+
+/** A worker's place among the `bound` that may run. */
+export interface Slot {
+  /** Waits without the place, while the key stays locked. */
+  pause(ms: number, signal: AbortSignal): Promise<void>;
+}
+
+/** Every so many turns the backlog goes first, so that steady edits cannot starve it. */
+const BACKLOG_TURN = 8;
+
+/** Keys that need work. Each stands in it once and has one worker at a time, and fresh ones go before the backlog. */
+export class Queue {
+  readonly #fresh = new Set<string>();
+  readonly #backlog = new Set<string>();
+  /** The keys being worked on, and whether each was added again meanwhile. */
+  readonly #locked = new Map<string, boolean>();
+  readonly #timers = new Map<string, NodeJS.Timeout>();
+  readonly #resuming: (() => void)[] = [];
+  #running = 0;
+  #turn = 0;
+  #isScheduled = false;
+  #unlocked: ReturnType<typeof deferred<void>> | undefined;
+
+  /** `work` must not reject. */
+  constructor(
+    private readonly bound: number,
+    private readonly work: (key: string, slot: Slot) => Promise<void>,
+  ) {}
+
+  get depth(): number {
+    return this.#fresh.size + this.#backlog.size;
+  }
+
+  get isIdle(): boolean {
+    return this.depth === 0 && this.#locked.size === 0;
+  }
+
+  add(key: string, priority: 'fresh' | 'backlog' = 'fresh'): void {
+    if (this.#locked.has(key)) this.#locked.set(key, true);
+    else if (priority === 'fresh') {
+      this.#backlog.delete(key);
+      this.#fresh.add(key);
+    } else if (!this.#fresh.has(key)) this.#backlog.add(key);
+    if (this.#isScheduled) return;
+    // Not at once: the caller may be half way through a relist.
+    this.#isScheduled = true;
+    queueMicrotask(() => {
+      this.#isScheduled = false;
+      this.#fill();
+    });
+  }
+
+  /** Replaces the key's timer. Infinity only clears it. */
+  addAt(key: string, time: number): void {
+    clearTimeout(this.#timers.get(key));
+    this.#timers.delete(key);
+    if (time === Infinity) return;
+    const fire = (): void => {
+      this.#timers.delete(key);
+      this.add(key, 'backlog');
+    };
+    this.#timers.set(key, setTimeout(fire, Math.min(Math.max(time - Date.now(), 0) + 1, LONGEST_TIMER)));
+  }
+
+  /** Drops all that has not started. */
+  clear(): void {
+    for (const timer of this.#timers.values()) clearTimeout(timer);
+    for (const keys of [this.#fresh, this.#backlog, this.#timers]) keys.clear();
+    for (const key of this.#locked.keys()) this.#locked.set(key, false);
+  }
+
+  /** Resolves when no key is being worked on. */
+  async settled(): Promise<void> {
+    if (this.#locked.size === 0) return;
+    this.#unlocked ??= deferred();
+    await this.#unlocked.promise;
+  }
+
+  #fill(): void {
+    while (this.#running < this.bound && (this.#resuming.length > 0 || this.depth > 0)) {
+      this.#running++;
+      const resume = this.#resuming.shift();
+      if (resume) resume();
+      else void this.#run(this.#take());
+    }
+  }
+
+  #take(): string {
+    const isBacklogTurn = this.#fresh.size === 0 || (this.#backlog.size > 0 && ++this.#turn % BACKLOG_TURN === 0);
+    const keys = isBacklogTurn ? this.#backlog : this.#fresh;
+    const key = keys.values().next().value as string;
+    keys.delete(key);
+    return key;
+  }
+
+  readonly #slot: Slot = {
+    pause: async (ms, signal) => {
+      this.#running--;
+      this.#fill();
+      await sleep(ms, signal);
+      await new Promise<void>((resume) => {
+        this.#resuming.push(resume);
+        this.#fill();
+      });
+    },
+  };
+
+  async #run(key: string): Promise<void> {
+    this.#locked.set(key, false);
+    await this.work(key, this.#slot);
+    if (this.#locked.get(key)) this.#fresh.add(key);
+    this.#locked.delete(key);
+    this.#running--;
+    if (this.#locked.size === 0) {
+      this.#unlocked?.resolve();
+      this.#unlocked = undefined;
+    }
+    this.#fill();
+  }
+}

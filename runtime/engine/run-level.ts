@@ -1,0 +1,131 @@
+import { messageOf } from '../common/errors.js';
+import { parseDuration } from '../common/time.js';
+import { isObject } from '../diff/json.js';
+import { PermanentError, retryDelay } from '../handlers/failure.js';
+import { matches } from '../handlers/filter.js';
+import type { ChangeHandler, ReconcileHandler } from '../handlers/handler.js';
+import { isRefusal } from '../kube/api-error.js';
+import type { KubeObject } from '../kube/object.js';
+import { fingerprint } from '../progress/bookkeeping.js';
+import type { Draft } from './draft.js';
+import { type Call, Invocation, type Result } from './invocation.js';
+import { refused } from './run-change.js';
+import type { Standing } from './tracker.js';
+import { changeView, copyOf } from './view.js';
+
+const prints = new WeakMap<KubeObject, string>();
+
+function printOf(object: KubeObject, { station }: Draft): string {
+  const print =
+    prints.get(object) ?? fingerprint(object) + (object.metadata.annotations?.[station.marks.retryAnnotation] ?? '');
+  prints.set(object, print);
+  return print;
+}
+
+function requeueDelay(value: unknown): number | undefined {
+  try {
+    return isObject(value) && value.requeueAfter !== undefined
+      ? parseDuration(value.requeueAfter, 'requeueAfter')
+      : undefined;
+  } catch (error) {
+    throw new PermanentError(messageOf(error));
+  }
+}
+
+/** Runs a reconcile or resume handler if it is due. Neither stores anything. */
+export async function runLevel(draft: Draft, handler: ReconcileHandler | ChangeHandler): Promise<void> {
+  const { station, tracker, term, writer } = draft;
+  if (handler.type !== 'reconcile' && (!draft.wasMet || tracker.isFirstMetHere)) return;
+  const standing = tracker.standingOf(handler.id);
+  if (standing.isDone) return;
+  const { object } = writer;
+  const isNew = standing.seen !== printOf(object, draft);
+  if (!isNew && !standing.woken && (standing.dueAt ?? Infinity) > Date.now()) return;
+
+  if (isNew) standing.failures = 0;
+  const woken = new Set<string>();
+  Object.assign(standing, { seen: printOf(object, draft), dueAt: undefined, woken });
+  const viewOf = (): Call['view'] =>
+    handler.type === 'reconcile'
+      ? { object: copyOf(object), cause: 'reconcile' }
+      : changeView(handler, { object, forms: draft.forms }, object, draft.forms.of(object));
+  const invocation = new Invocation(station.host, {
+    handler,
+    object,
+    view: viewOf(),
+    attempt: standing.failures + 1,
+    memo: tracker.memo,
+    signals: [term.aborting],
+    guard: term.assertHeld,
+    steps: handler.type === 'reconcile' ? undefined : { done: standing.steps, async save() {} },
+  });
+
+  try {
+    const result = await attempt(draft, handler, invocation, () =>
+      matches(handler.filter, handler.filter.when ? viewOf() : { object }),
+    );
+    settle(standing, handler, invocation, result);
+  } finally {
+    for (const version of invocation.wrote) woken.delete(version);
+    standing.woken = standing.woken === true || woken.size > 0 || undefined;
+  }
+}
+
+/** Undefined if the filters turn the object down. */
+async function attempt(
+  draft: Draft,
+  handler: ReconcileHandler | ChangeHandler,
+  invocation: Invocation,
+  passes: () => boolean,
+): Promise<Result | undefined> {
+  try {
+    if (!draft.station.host.within(passes)) return undefined;
+  } catch (error) {
+    return { type: 'failure', error };
+  }
+  const result = await invocation.run(async (value) => {
+    if (handler.type !== 'reconcile') return;
+    requeueDelay(value);
+    if (handler.prune) await invocation.children.prune();
+  });
+
+  // Its write wakes only the reconcile handlers after it, so that no two can keep each other running.
+  const { writer, tracker, station } = draft;
+  const { onEdit } = writer;
+  writer.onEdit = (before, after) => {
+    onEdit?.(before, after);
+    for (const { id, type, order } of station.config.queued) {
+      const standing = tracker.standings?.[id];
+      const isSpared =
+        id === handler.id || (type === 'reconcile' && handler.type === 'reconcile' && order < handler.order);
+      if (isSpared && standing?.seen === printOf(before, draft)) standing.seen = printOf(after, draft);
+    }
+  };
+  try {
+    await draft.commit(invocation.takeEdits(), undefined, { persist: true });
+    return result;
+  } catch (error) {
+    if (isRefusal(error)) return refused(result, error, invocation);
+    throw error;
+  } finally {
+    writer.onEdit = onEdit;
+  }
+}
+
+function settle(
+  standing: Standing,
+  handler: ReconcileHandler | ChangeHandler,
+  invocation: Invocation,
+  result: Result | undefined,
+): void {
+  const retryIn =
+    result?.type === 'failure' ? retryDelay(handler.policy, result.error, standing.failures + 1) : undefined;
+  const dueIn = result?.type === 'success' && handler.type === 'reconcile' ? requeueDelay(result.value) : retryIn;
+  if (result) invocation.report(result, retryIn);
+  standing.failures = result?.type === 'failure' ? standing.failures + 1 : 0;
+  standing.dueAt = dueIn === undefined ? undefined : Date.now() + dueIn;
+  if (handler.type === 'reconcile') return;
+  const isDone = !result || result.type === 'success';
+  standing.steps = isDone ? undefined : invocation.steps.done;
+  if (isDone) standing.isDone = true;
+}

@@ -1,0 +1,93 @@
+import { messageOf } from '../common/errors.js';
+import type { ReconcileHandler, WatchRule } from '../handlers/handler.js';
+import { Multimap } from '../indexing/multimap.js';
+import { resourceName, type SomeKind } from '../kube/kind.js';
+import { type KubeObject, keyOf } from '../kube/object.js';
+import { fingerprint } from '../progress/bookkeeping.js';
+import type { Cache } from '../watch/cache.js';
+import { marksOn } from './child-marks.js';
+import type { Controller } from './controller.js';
+import { logFor } from './invocation.js';
+
+/** The keys of the objects that these versions of another concern. */
+type Concerned = (versions: readonly KubeObject[]) => string[];
+
+/** Makes the changes of what a reconcile handler `owns` and `watches` wake it. */
+export function connectWakes(
+  controller: Controller,
+  handler: ReconcileHandler,
+  cacheOf: (kind: SomeKind) => Cache | undefined,
+): void {
+  const connect = (kind: SomeKind, concerned: Concerned): void =>
+    cacheOf(kind)?.onChange(({ object, previous, gone, snapshot }) => {
+      if (!controller.isHandling) return;
+      const before: KubeObject | undefined = previous && JSON.parse(previous.json);
+      const keys = new Set(concerned(before ? [object, before] : [object]));
+      if (keys.size === 0 || (before && !gone && fingerprint(before) === fingerprint(object))) return;
+      for (const key of keys)
+        controller.wake(key, handler.id, gone ? undefined : `${snapshot.uid}@${snapshot.resourceVersion}`);
+    });
+  for (const kind of handler.owns)
+    connect(kind, (versions) => versions.flatMap((child) => ownersOf(child, controller)));
+  for (const rule of handler.watches)
+    connect(
+      rule.kind,
+      'references' in rule ? referrers(controller, handler, rule) : relatives(controller, handler, rule),
+    );
+}
+
+function ownersOf(child: KubeObject, { cache, host }: Controller): string[] {
+  const { namespace, ownerReferences = [] } = child.metadata;
+  const referenced = ownerReferences.flatMap(({ name, uid }) =>
+    [keyOf({ name, namespace }), name].filter((key) => cache.snapshot(key)?.uid === uid),
+  );
+  const start = `${resourceName(cache.kind)}/`;
+  const makers = marksOn(child, host.settings.prefix).filter(({ of }) => of?.startsWith(start));
+  return [...referenced, ...makers.map(({ of }) => of.slice(start.length))];
+}
+
+function referrers(
+  { cache, host }: Controller,
+  handler: ReconcileHandler,
+  rule: Extract<WatchRule, { references: unknown }>,
+): Concerned {
+  const byTarget = new Multimap<string>();
+  cache.onChange(({ object, gone, snapshot: { key } }) => {
+    try {
+      const targets = gone ? [] : [rule.references(object)].flat().filter((target) => target != null && target !== '');
+      // Whether the other kind has namespaces may not be known yet, so a bare name stands for both.
+      const keys = targets.flatMap((target) => {
+        const { name, namespace = object.metadata.namespace } =
+          typeof target === 'object' ? target : { name: String(target) };
+        return [keyOf({ name, namespace }), name];
+      });
+      byTarget.set(
+        key,
+        keys.map((target) => [target, key]),
+      );
+    } catch (error) {
+      byTarget.set(key, []);
+      logFor(host, object, handler.id).error(
+        `references() failed, so it follows no ${rule.kind.plural}: ${messageOf(error)}`,
+      );
+    }
+  });
+  return ([other]) => (other ? byTarget.get(keyOf(other.metadata)) : []);
+}
+
+function relatives(
+  { cache, host }: Controller,
+  handler: ReconcileHandler,
+  rule: Extract<WatchRule, { related: unknown }>,
+): Concerned {
+  const isRelated = (object: KubeObject, versions: readonly KubeObject[]): boolean => {
+    try {
+      return host.within(() => versions.some((other) => rule.related(other, object)));
+    } catch (error) {
+      logFor(host, object, handler.id).error(`related() failed, so it counts as related: ${messageOf(error)}`);
+      return true;
+    }
+  };
+  return (versions) =>
+    [...cache.snapshots()].filter(({ json }) => isRelated(JSON.parse(json), versions)).map(({ key }) => key);
+}

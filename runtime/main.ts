@@ -1,0 +1,43 @@
+import { UserError } from './common/errors.js';
+import { resolveSettings, settingsFromFlags, settingTable } from './common/settings.js';
+import { definitionOf } from './handlers/definition.js';
+import { startOperator } from './start.js';
+
+function usage(): string {
+  const lines = Object.values(settingTable).map(
+    ({ flag, type, help }) => `  ${`--${flag}${type === 'boolean' ? '' : ' VALUE'}`.padEnd(26)}${help}`,
+  );
+  return `Flags, each also a variable (--log-level is OPGEN_LOG_LEVEL):\n${lines.join('\n')}\n`;
+}
+
+/** Runs an operator as a whole process: flags in, signals handled, and an exit status out. */
+export async function main(operator: unknown, args: readonly string[]): Promise<void> {
+  const stop = new AbortController();
+  // As pid 1 in a container, Node ignores a signal that has no handler. A second one ends the wait.
+  for (const name of ['SIGTERM', 'SIGINT'] as const) {
+    let firstAt = 0;
+    process.on(name, () => {
+      // A terminal and a parent process may both pass on the same one.
+      if (firstAt && Date.now() - firstAt > 500) process.exit(1);
+      firstAt ||= Date.now();
+      stop.abort();
+    });
+  }
+  let status = 0;
+  try {
+    if (args.includes('--help') || args.includes('-h')) process.stdout.write(usage());
+    else {
+      const definition = definitionOf(operator);
+      const settings = resolveSettings(definition.settings, process.env, settingsFromFlags(args));
+      await (await startOperator(definition, settings, { signal: stop.signal })).handle.done;
+    }
+  } catch (error) {
+    console.error(error instanceof UserError ? `Error: ${error.message}` : error);
+    status = 1;
+  }
+  // The user's code may have left a timer or a socket open.
+  await Promise.all(
+    [process.stdout, process.stderr].map((stream) => new Promise((flushed) => stream.write('', flushed))),
+  );
+  process.exit(status);
+}

@@ -1,0 +1,70 @@
+import { sharedAbort } from '../common/async.js';
+import { settlesWithin } from '../common/time.js';
+
+/** How long aborted handlers have to get their results written. */
+const LAST_WRITES = 10_000;
+
+/** One spell of this replica being the one that handles objects. */
+export class Term {
+  readonly #closing = sharedAbort();
+  readonly #aborting = sharedAbort();
+  readonly #over = sharedAbort();
+
+  constructor(
+    /** Another replica may have written since the caches were filled. */
+    readonly contested: boolean,
+    /** Asked every time: a process that was frozen runs code before its timers fire. */
+    private readonly holdsLease: () => boolean,
+  ) {}
+
+  /** Nothing more is to be started. */
+  get closing(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  /** Running handlers are to stop. */
+  get aborting(): AbortSignal {
+    return this.#aborting.signal;
+  }
+
+  /** Nothing more may be written. */
+  get over(): AbortSignal {
+    return this.#over.signal;
+  }
+
+  /** The one answer to "may I handle this object?". */
+  mayHandle(_key: string): boolean {
+    return this.isHeld && !this.closing.aborted;
+  }
+
+  get isHeld(): boolean {
+    if (!this.over.aborted && !this.holdsLease()) this.end(new Error('This replica has lost its Lease'));
+    return !this.over.aborted;
+  }
+
+  readonly assertHeld = (): void => {
+    if (!this.isHeld) throw this.over.reason;
+  };
+
+  end(reason: Error): void {
+    for (const stage of [this.#over, this.#closing, this.#aborting]) stage.abort(reason);
+  }
+
+  /** Lets running work finish for `grace`, aborts it, and returns only when it has settled. */
+  async drain(settled: () => Promise<void>, grace: number, reason: Error): Promise<void> {
+    this.#closing.abort(reason);
+    const work = settled();
+    await settlesWithin(work, grace);
+    this.#aborting.abort(reason);
+    await settlesWithin(work, LAST_WRITES);
+    this.end(reason);
+    await work;
+  }
+}
+
+/** What the gate holds back. */
+export interface Gated {
+  begin(term: Term): void;
+  /** Resolves when no handler is running. */
+  settled(): Promise<void>;
+}

@@ -1,0 +1,32 @@
+import { OWNED_BY } from '../common/names.js';
+import type { Lease } from '../k8s/index.js';
+import type { KubeObject } from '../kube/object.js';
+
+/** On the Lease named after the operator, whose holder is the active replica. */
+export const PAUSED = 'opgen.dev/paused';
+/** On the Lease that each replica keeps to show that it is there. */
+export const PRIORITY = 'opgen.dev/priority';
+export const SCOPE = 'opgen.dev/scope';
+
+export const leaseSelector = (operator: string): string => `${OWNED_BY}=${operator}`;
+
+export const leaseMetadata = (operator: string, name = operator): { name: string; labels: Record<string, string> } => ({
+  name,
+  labels: { [OWNED_BY]: operator },
+});
+
+export interface Peer {
+  readonly identity: string;
+  readonly priority: number;
+  readonly scope: string;
+}
+
+export function peerOf({ metadata: { annotations = {} }, spec }: Lease): Peer | undefined {
+  if (annotations[PRIORITY] === undefined || !spec.holderIdentity) return undefined;
+  return { identity: spec.holderIdentity, priority: Number(annotations[PRIORITY]), scope: annotations[SCOPE] ?? '' };
+}
+
+export const isPaused = (lease: KubeObject | undefined): boolean => lease?.metadata.annotations?.[PAUSED] !== undefined;
+
+/** A Lease's times need six fractional digits. They are for people: no replica reads them. */
+export const microTime = (): string => new Date().toISOString().replace('Z', '000Z');

@@ -1,0 +1,296 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import { messageOf } from '../common/errors.js';
+import { millisecondsOf } from '../common/settings.js';
+import { sleep } from '../common/time.js';
+import type { Host } from '../handlers/host.js';
+import type { Lease } from '../k8s/index.js';
+import { hasCode } from '../kube/api-error.js';
+import { resourceName } from '../kube/kind.js';
+import type { RequestOptions } from '../kube/resource.js';
+import { type Gated, Term } from './gate.js';
+import { isPaused, leaseMetadata, microTime, PRIORITY, SCOPE } from './leases.js';
+import { Roster } from './roster.js';
+
+/** Decides when this replica handles objects. */
+export interface Gate {
+  readonly isActive: boolean;
+  /** Whether it has found out if it is to be active. */
+  readonly isDecided: boolean;
+  /** Call before the caches are filled: what it sees now tells whether they can lag behind another replica. */
+  observe(): Promise<void>;
+  /** Takes part until `stopping` is aborted, and resolves when the handlers have stopped and the Lease is free. */
+  run(stopping: AbortSignal): Promise<void>;
+}
+
+const STOPPING = 'The operator is stopping';
+
+export function standalone({ settings }: Host, work: Gated): Gate {
+  let term: Term | undefined;
+  return {
+    get isActive() {
+      return term?.isHeld ?? false;
+    },
+    get isDecided() {
+      return term !== undefined;
+    },
+    async observe() {},
+    async run(stopping) {
+      if (stopping.aborted) return;
+      term = new Term(false, () => true);
+      work.begin(term);
+      await sleep(Infinity, stopping);
+      await term.drain(() => work.settled(), millisecondsOf(settings, 'shutdownGrace'), new Error(STOPPING));
+    },
+  };
+}
+
+/** Both clocks count: the monotonic one stands still while a laptop sleeps, and the other can be set back. */
+function stopwatch(): () => number {
+  const [steady, wall] = [performance.now(), Date.now()];
+  return () => Math.max(performance.now() - steady, Date.now() - wall);
+}
+
+/**
+ * Leader election with priorities. Others wait a whole lease duration from when they saw a renewal, and the leader
+ * stops after two thirds of it from when it sent one, so no clock but its own is trusted.
+ */
+export class Peering implements Gate {
+  readonly #identity = `${hostname()
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, '-')
+    .slice(0, 60)}-${randomBytes(3).toString('hex')}`.replace(/^-/, '');
+  readonly #roster: Roster;
+  readonly #duration: number;
+  readonly #scope: string;
+  readonly #warnedOf = new Set<string>();
+  #term: Term | undefined;
+  #handingOver: Promise<void> | undefined;
+  #sinceRenewal: () => number = () => Infinity;
+  #expiry: NodeJS.Timeout | undefined;
+  /** The free Lease as it was before the caches were filled. */
+  #versionAtStart: string | undefined;
+  #news = new AbortController();
+  #reported = '';
+
+  constructor(
+    private readonly host: Host,
+    private readonly work: Gated,
+  ) {
+    const { settings, definition } = host;
+    this.#roster = new Roster(host, settings.name, settings.homeNamespace, () => this.#news.abort());
+    this.#duration = millisecondsOf(settings, 'leaseDuration');
+    const selectors = definition.kinds.flatMap(({ kind, labelSelector, fieldSelector }) =>
+      labelSelector || fieldSelector
+        ? `${resourceName(kind)} ${[labelSelector, fieldSelector].filter(Boolean).join(',')}`
+        : [],
+    );
+    this.#scope = [[...settings.namespaces].sort().join(',') || 'all namespaces', ...selectors.sort()].join('; ');
+  }
+
+  get isActive(): boolean {
+    return this.#term?.isHeld ?? false;
+  }
+
+  get isDecided(): boolean {
+    return this.isActive || (this.#roster.cache.isSynced && (this.#obstacle() !== undefined || this.#isLedByAnother));
+  }
+
+  async observe(): Promise<void> {
+    void this.#roster.cache.run();
+    await this.#roster.cache.tried;
+    const { lock, cache } = this.#roster;
+    if (cache.isSynced && !lock?.spec.holderIdentity) this.#versionAtStart = lock?.metadata.resourceVersion ?? 'none';
+  }
+
+  async run(stopping: AbortSignal): Promise<void> {
+    const subject = `Lease ${this.host.settings.homeNamespace}/${this.host.settings.name}`;
+    const presence = this.#stayPresent(stopping);
+    stopping.addEventListener('abort', () => this.#news.abort());
+    while (!stopping.aborted || this.#term) {
+      if (this.host.signal.aborted) return this.#term?.end(new Error(STOPPING));
+      this.#news = new AbortController();
+      try {
+        await this.#step(stopping.aborted);
+        this.host.health.recover(subject);
+      } catch (error) {
+        this.host.health.fail(subject, messageOf(error));
+        await sleep(Math.min(this.#duration / 15, 1000));
+        continue;
+      }
+      const untilRenewal = this.#term ? this.#duration / 5 - this.#sinceRenewal() : this.#duration;
+      if (!stopping.aborted || this.#term)
+        await sleep(Math.min(untilRenewal, this.#roster.nextExpiry - performance.now() + 1), this.#news.signal);
+    }
+    await presence;
+    // Handlers that a lost Lease aborted may still be at work.
+    await this.work.settled();
+    await this.#release().catch((error) => this.host.log.warn(`Cannot free the ${subject}: ${messageOf(error)}`));
+  }
+
+  get #isLedByAnother(): boolean {
+    return this.#roster.leader !== undefined && this.#roster.leader !== this.#identity;
+  }
+
+  get #options(): RequestOptions {
+    return { urgent: true, timeout: Math.max(this.#duration / 3, 1000) };
+  }
+
+  /** Why this replica should not be active even if it could. */
+  #obstacle(): string | undefined {
+    if (isPaused(this.#roster.lock)) return 'the operator is paused';
+    const higher = this.#roster.peers.find(({ priority }) => priority > this.host.settings.priority);
+    return higher && `${higher.identity} has priority ${higher.priority}`;
+  }
+
+  async #step(isStopping: boolean): Promise<void> {
+    if (this.#term && this.#isLedByAnother) this.#term.end(new Error(`${this.#roster.leader} has taken the Lease`));
+    if (this.#term && !this.#term.isHeld) {
+      if (!this.#handingOver) this.host.log.warn(`Stopped handling: ${messageOf(this.#term.over.reason)}`);
+      if (!this.#handingOver || !this.#holdsLease()) this.#endTerm();
+    }
+    const obstacle = isStopping ? STOPPING.toLowerCase() : this.#obstacle();
+    if (this.#term) {
+      if (obstacle) this.#handOver(this.#term, obstacle);
+      if (this.#sinceRenewal() >= this.#duration / 5 || !this.#roster.lock) await this.#claim();
+    } else if (obstacle || this.#isLedByAnother) {
+      await this.#release();
+      if (!isStopping) this.#report(`Standing by: ${obstacle ?? `${this.#roster.leader} is active`}`);
+    } else if (this.#roster.cache.isSynced) await this.#acquire();
+  }
+
+  async #acquire(): Promise<void> {
+    const contested = this.#versionAtStart !== (this.#roster.lock?.metadata.resourceVersion ?? 'none');
+    const leaseTransitions = (this.#roster.lock?.spec.leaseTransitions ?? -1) + 1;
+    if (!(await this.#claim({ acquireTime: microTime(), leaseTransitions }))) return;
+    this.#versionAtStart = undefined;
+    this.#term = new Term(contested, () => this.#holdsLease());
+    this.#report(`Active as ${this.#identity}`);
+    this.work.begin(this.#term);
+  }
+
+  /** The Lease is renewed until the handlers have settled, however long they take. */
+  #handOver(term: Term, why: string): void {
+    if (this.#handingOver) return;
+    this.host.log.info(`Handing over: ${why}`);
+    const grace = millisecondsOf(this.host.settings, 'shutdownGrace');
+    this.#handingOver = term
+      .drain(() => this.work.settled(), grace, new Error(`Handling stops because ${why}`))
+      .then(() => {
+        if (this.#term === term) this.#endTerm();
+      });
+  }
+
+  #endTerm(): void {
+    clearTimeout(this.#expiry);
+    this.#term = this.#handingOver = undefined;
+    this.#reported = '';
+    this.#news.abort();
+  }
+
+  #holdsLease(): boolean {
+    return this.#sinceRenewal() < (this.#duration * 2) / 3;
+  }
+
+  async #claim(spec: Lease['spec'] = {}): Promise<boolean> {
+    const elapsed = stopwatch();
+    if (!(await this.#writeLock({ ...this.#renewal(), ...spec }))) return false;
+    // A renewal that comes too late must not revive a term.
+    if (this.#term && !this.#holdsLease()) return false;
+    this.#sinceRenewal = elapsed;
+    clearTimeout(this.#expiry);
+    this.#expiry = setTimeout(
+      () => this.#term?.isHeld || this.#news.abort(),
+      (this.#duration * 2) / 3 - elapsed() + 2,
+    ).unref();
+    return true;
+  }
+
+  async #release(): Promise<void> {
+    for (let tries = 0; tries < 3 && this.#roster.lock?.spec.holderIdentity === this.#identity; tries++) {
+      if (await this.#writeLock({ holderIdentity: '' })) return;
+    }
+  }
+
+  #renewal(): Lease['spec'] {
+    return {
+      holderIdentity: this.#identity,
+      renewTime: microTime(),
+      leaseDurationSeconds: Math.ceil(this.#duration / 1000),
+    };
+  }
+
+  /** False if the Lease was not as this replica had seen it. It then reads it, as its watch may be lagging. */
+  async #writeLock(spec: Lease['spec']): Promise<boolean> {
+    const { name, homeNamespace: namespace } = this.host.settings;
+    const { lock, cache } = this.#roster;
+    const create = (): Promise<Lease> =>
+      cache.resource.create(namespace, { metadata: leaseMetadata(name), spec }, this.#options);
+    const patch = (resourceVersion: string): Promise<Lease> =>
+      cache.resource.patch({ name, namespace }, { metadata: { resourceVersion }, spec }, this.#options);
+    try {
+      cache.absorb(await (lock ? patch(lock.metadata.resourceVersion) : create()), true);
+      return true;
+    } catch (error) {
+      const live = hasCode(error, 409) ? await cache.resource.get({ name, namespace }, this.#options) : undefined;
+      if (!live) throw error;
+      if (
+        !live.metadata.labels ||
+        Object.entries(leaseMetadata(name).labels).some(([key, value]) => live.metadata.labels?.[key] !== value)
+      ) {
+        throw new Error("it exists and lacks this operator's label; delete it, or give the operator another name");
+      }
+      cache.absorb(live, true);
+      this.#news.abort();
+      return false;
+    }
+  }
+
+  /** Keeps this replica's own Lease, by which the others know its priority. */
+  async #stayPresent(stopping: AbortSignal): Promise<void> {
+    const { name, homeNamespace: namespace, priority } = this.host.settings;
+    const leases = this.#roster.cache.resource;
+    const annotations = { [PRIORITY]: String(priority), [SCOPE]: this.#scope };
+    const metadata = { ...leaseMetadata(name, `${name}.${this.#identity}`), namespace, annotations };
+    const subject = `Lease ${namespace}/${metadata.name}`;
+    while (!stopping.aborted) {
+      try {
+        const body = { apiVersion: leases.kind.apiVersion, kind: 'Lease', metadata, spec: this.#renewal() };
+        await leases.patch(metadata, body, {
+          ...this.#options,
+          type: 'apply',
+          query: { fieldManager: name, force: true },
+        });
+        for (const { metadata: dead } of this.isActive ? this.#roster.expiredPeers : []) {
+          if (dead.name === metadata.name) continue;
+          await leases
+            .delete(dead, { resourceVersion: dead.resourceVersion }, this.#options)
+            .catch((error) => hasCode(error, 409) || Promise.reject(error));
+        }
+        this.host.health.recover(subject);
+      } catch (error) {
+        this.host.health.fail(subject, messageOf(error));
+      }
+      this.#warnOfOtherScopes();
+      await sleep(this.#duration / 4, stopping);
+    }
+    await leases
+      .delete(metadata, undefined, this.#options)
+      .catch((error) => this.host.log.warn(`Cannot remove the ${subject}: ${messageOf(error)}`));
+  }
+
+  #warnOfOtherScopes(): void {
+    for (const { identity, scope } of this.#roster.peers) {
+      if (scope === this.#scope || this.#warnedOf.has(scope)) continue;
+      this.#warnedOf.add(scope);
+      this.host.log.warn(
+        `${identity} serves "${scope}" and this replica "${this.#scope}". Only the active one's scope is handled; give them two names to run both`,
+      );
+    }
+  }
+
+  #report(message: string): void {
+    if (message !== this.#reported) this.host.log.info(message);
+    this.#reported = message;
+  }
+}

@@ -1,0 +1,228 @@
+import { convertedCrds, hasWebhooks } from './admission/manifests.js';
+import { deferred, sharedAbort } from './common/async.js';
+import { UserError } from './common/errors.js';
+import { millisecondsOf, type Settings } from './common/settings.js';
+import { settlesWithin, sleep } from './common/time.js';
+import { Engine } from './engine/engine.js';
+import { callProcessHandler, runProcessHandler } from './engine/process-handlers.js';
+import { type Definition, handlersOf } from './handlers/definition.js';
+import type { Host } from './handlers/host.js';
+import { currentOperator } from './indexing/index-handler.js';
+import { type Client, connect } from './kube/client.js';
+import { resourceName } from './kube/kind.js';
+import { type Gate, Peering, standalone } from './peering/peering.js';
+import { preflight } from './preflight.js';
+import { Health } from './telemetry/health.js';
+import { createLogger, type LogRecord } from './telemetry/log.js';
+import { type Metrics, type MetricsSource, noMetrics } from './telemetry/metrics.js';
+import type { Gauges } from './telemetry/prometheus.js';
+import { type HealthServer, serveHealth } from './telemetry/server.js';
+
+export interface OperatorHandle {
+  readonly settings: Settings;
+  /** The ports that it got, where it serves them. */
+  readonly ports: { readonly health: number | undefined; readonly webhook: number | undefined };
+  /** Whether this replica is the one that handles objects. */
+  readonly isActive: boolean;
+  /** Settles when the operator has stopped. It rejects if that did not go cleanly. */
+  readonly done: Promise<void>;
+  stop(): Promise<void>;
+}
+
+export interface RunOptions {
+  readonly signal?: AbortSignal | undefined;
+  readonly logSink?: (record: LogRecord) => void;
+}
+
+type Webhooks = Awaited<ReturnType<typeof import('./admission/serve.js').serveAdmission>>;
+
+/** With the grace period, within the 30 seconds that a pod gets by default. */
+const ABORTED_HANDLERS_LIMIT = 17_000;
+const CLEANUP_LIMIT = 60_000;
+
+/** One operator at work: it puts the parts together, starts them in order, and stops them in the opposite one. */
+export class RunningOperator {
+  readonly host: Host;
+  readonly engine: Engine;
+  readonly gate: Gate;
+  readonly #stopping = sharedAbort();
+  readonly #closed = sharedAbort();
+  #healthServer: HealthServer | undefined;
+  #webhooks: Webhooks | undefined;
+  #areWebhooksReady: boolean;
+  #gateRun: Promise<void> | undefined;
+  #done: Promise<void> = Promise.resolve();
+
+  constructor(
+    definition: Definition,
+    settings: Settings,
+    client: Client,
+    metrics: Metrics,
+    logSink: RunOptions['logSink'],
+  ) {
+    const log = createLogger(settings, logSink);
+    const indexed = deferred();
+    const hasIndexes = handlersOf(definition.handlers, 'index').length > 0;
+    this.host = {
+      definition,
+      settings,
+      client,
+      log,
+      metrics,
+      health: new Health(log),
+      watchTimeout: millisecondsOf(settings, 'watchTimeout'),
+      signal: this.#closed.signal,
+      indexed: indexed.promise,
+      isActive: () => this.gate.isActive,
+      // An async context slows every promise on older Node, so it is used only where it is needed.
+      within: (call) => (hasIndexes ? currentOperator.run(this.host, call) : call()),
+    };
+    this.engine = new Engine(this.host);
+    this.gate = settings.standalone ? standalone(this.host, this.engine) : new Peering(this.host, this.engine);
+    this.#areWebhooksReady = !hasWebhooks(definition);
+    void Promise.all(this.engine.indexCaches.map(({ synced }) => synced)).then(() => indexed.resolve());
+  }
+
+  get handle(): OperatorHandle {
+    const { gate } = this;
+    return Object.freeze({
+      settings: this.host.settings,
+      ports: { health: this.#healthServer?.port, webhook: this.#webhooks?.port },
+      get isActive() {
+        return gate.isActive;
+      },
+      done: this.#done,
+      stop: () => {
+        this.#stop();
+        return this.#done;
+      },
+    });
+  }
+
+  /** What the replica waits for before it is ready. */
+  get awaited(): string[] {
+    // A kind that this operator converts cannot be listed until some replica is ready to convert it.
+    const converted = [...convertedCrds(this.host.definition)];
+    const unsynced = this.engine.caches.filter(
+      ({ isSynced, kind }) => !isSynced && !converted.includes(resourceName(kind)),
+    );
+    return [
+      ...unsynced.map(({ kind }) => `the cache of ${resourceName(kind)}`),
+      ...(this.#areWebhooksReady ? [] : ['the webhooks']),
+      ...(this.#stopping.signal.aborted ? ['nothing: it is stopping'] : []),
+    ];
+  }
+
+  async start(signal: AbortSignal | undefined, metrics: MetricsSource | undefined): Promise<void> {
+    const onAbort = (): void => this.#stop();
+    if (signal?.aborted) this.#stop();
+    signal?.addEventListener('abort', onAbort);
+    try {
+      await this.#open(metrics);
+    } catch (error) {
+      signal?.removeEventListener('abort', onAbort);
+      const wasAskedToStop = this.#stopping.signal.aborted;
+      await this.#close();
+      if (wasAskedToStop) return;
+      throw error;
+    }
+    this.#done = sleep(Infinity, this.#stopping.signal)
+      .then(() => this.#shutDown())
+      .finally(() => signal?.removeEventListener('abort', onAbort));
+    // It is logged, and a caller that never looks at `done` must not crash for it.
+    this.#done.catch(() => {});
+  }
+
+  #stop(): void {
+    this.#stopping.abort(new Error('The operator is stopping'));
+  }
+
+  async #open(metrics: MetricsSource | undefined): Promise<void> {
+    const { host, engine, gate } = this;
+    const { definition, settings, log } = host;
+    const stopping = this.#stopping.signal;
+    if (settings.healthPort !== undefined) {
+      this.#healthServer = await serveHealth(settings.healthPort, {
+        problems: () => host.health.problems,
+        awaited: () => this.awaited,
+        isActive: host.isActive,
+        probes: handlersOf(definition.handlers, 'probe').map((probe) => ({
+          id: probe.id,
+          run: () => callProcessHandler(host, probe, stopping),
+        })),
+        metrics: [...(metrics ? [metrics] : []), ...definition.metrics],
+      });
+    }
+    await preflight(host, stopping);
+    for (const handler of handlersOf(definition.handlers, 'startup')) await runProcessHandler(host, handler, stopping);
+    if (stopping.aborted) return;
+    if (!this.#areWebhooksReady) {
+      this.#webhooks = await (await import('./admission/serve.js')).serveAdmission(host);
+      void this.#webhooks.ready.then(() => (this.#areWebhooksReady = true));
+    }
+    log.info('Started', {
+      server: host.client.target.server,
+      healthPort: this.#healthServer?.port,
+      webhookPort: this.#webhooks?.port,
+    });
+    const untilStopped = sleep(Infinity, stopping);
+    this.#gateRun = (async () => {
+      await Promise.race([gate.observe(), untilStopped]);
+      if (!stopping.aborted) engine.watch();
+      // A replica that cannot handle anything yet must not take the work from one that can.
+      await Promise.race([Promise.all([host.indexed, ...engine.caches.map(({ tried }) => tried)]), untilStopped]);
+      if (!stopping.aborted) await gate.run(stopping);
+    })();
+  }
+
+  async #shutDown(): Promise<void> {
+    const { host, engine } = this;
+    const problems: string[] = [];
+    const handlers = Promise.all([this.#gateRun, engine.closeEventHandlers(this.#stopping.signal.reason)]);
+    if (!(await settlesWithin(handlers, millisecondsOf(host.settings, 'shutdownGrace') + ABORTED_HANDLERS_LIMIT))) {
+      problems.push(['Some handlers did not stop, so the Lease is left to expire', ...host.health.problems].join('. '));
+    }
+    for (const handler of handlersOf(host.definition.handlers, 'cleanup')) {
+      await runProcessHandler(host, handler, AbortSignal.timeout(CLEANUP_LIMIT)).catch((error) =>
+        problems.push(error.message),
+      );
+    }
+    await settlesWithin(engine.events.flush(), 2000);
+    await this.#close();
+    host.log[problems.length > 0 ? 'error' : 'info'](['Stopped', ...problems].join('. '));
+    if (problems.length > 0) throw new UserError(problems.join('. '));
+  }
+
+  async #close(): Promise<void> {
+    this.#stop();
+    await this.#webhooks?.close();
+    this.#closed.abort(this.#stopping.signal.reason);
+    this.#healthServer?.close();
+    this.host.client.close();
+    this.engine.unbind();
+  }
+}
+
+/** Resolves when the startup handlers have run and the servers listen. The watches may still be filling the caches. */
+export async function startOperator(
+  definition: Definition,
+  settings: Settings,
+  { signal, logSink }: RunOptions = {},
+): Promise<RunningOperator> {
+  const gauges: Gauges = { isActive: () => operator.gate.isActive, kinds: () => operator.engine.figures };
+  const prometheus =
+    settings.healthPort === undefined
+      ? undefined
+      : (await import('./telemetry/prometheus.js')).prometheusMetrics(gauges);
+  const metrics = prometheus ?? noMetrics;
+  const client = await connect({
+    kubeconfig: settings.kubeconfig,
+    context: settings.context,
+    userAgent: `opgen/${settings.name}`,
+    timeout: millisecondsOf(settings, 'requestTimeout'),
+    onResponse: metrics.requestAnswered,
+  });
+  const operator: RunningOperator = new RunningOperator(definition, settings, client, metrics, logSink);
+  await operator.start(signal, prometheus);
+  return operator;
+}

@@ -1,0 +1,144 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { hasWebhooks } from '../admission/manifests.js';
+import { checkSettings, resolveSettings, type SettingsInput } from '../common/settings.js';
+import { parseDuration, sleep } from '../common/time.js';
+import { definitionOf } from '../handlers/definition.js';
+import { type Api, createApi } from '../kube/api.js';
+import { type Client, connect } from '../kube/client.js';
+import { applyManifests, readManifests } from '../kube/manifests.js';
+import type { Operator } from '../operator.js';
+import { type OperatorHandle, type RunningOperator, startOperator } from '../start.js';
+import { formatRecord, type LogRecord } from '../telemetry/log.js';
+import { type ControlPlane, startControlPlane } from './control-plane.js';
+
+export interface TestOptions {
+  /** The project whose deploy/ folder is applied. The current directory by default; false for none. */
+  readonly project?: string | false;
+  /** More to apply first, such as other people's CRDs: files, folders or objects. */
+  readonly manifests?: readonly (string | object)[];
+  /** A control plane that several tests share. By default one is started, and stopped with the test. */
+  readonly controlPlane?: Pick<ControlPlane, 'kubeconfig'>;
+  /** Settings that beat the operator's own. `kubeconfig` can lead it through a fault proxy. */
+  readonly settings?: SettingsInput;
+  /** Keeps warnings and errors off standard error. They are in `logs` either way. */
+  readonly quiet?: boolean;
+}
+
+export interface OperatorTest extends AsyncDisposable {
+  /** An administrator's, in the namespace `default` unless a call names another. */
+  readonly api: Api;
+  /** The path of an administrator's kubeconfig. */
+  readonly kubeconfig: string;
+  readonly operator: OperatorHandle;
+  /** All that the operator has logged, at every level. */
+  readonly logs: readonly LogRecord[];
+  /**
+   * Waits until the operator has seen and handled all that the server has, and has no retry due in the next few
+   * seconds. It does not wait for timers, daemons or `requeueAfter`.
+   */
+  settle(options?: { timeout?: string }): Promise<void>;
+  /** Stops the operator and starts it with nothing in memory. `whileDown` runs in between. */
+  restart(whileDown?: () => unknown): Promise<void>;
+  stop(): Promise<void>;
+}
+
+/** Covers the first two retries of the default backoff. */
+const RETRY_HORIZON = 2500;
+
+/** Runs an operator in this process, against a real API server on loopback. */
+export async function testOperator(operator: Operator, options: TestOptions = {}): Promise<OperatorTest> {
+  const definition = definitionOf(operator);
+  const overrides = checkSettings(options.settings ?? {}, 'settings of testOperator');
+  const ownPlane = options.controlPlane ? undefined : await startControlPlane();
+  const kubeconfig = options.controlPlane?.kubeconfig ?? ownPlane?.kubeconfig ?? '';
+  const logs: LogRecord[] = [];
+  let client: Client | undefined;
+  let running: RunningOperator | undefined;
+
+  const stop = async (): Promise<void> => {
+    try {
+      await running?.handle.stop();
+    } finally {
+      client?.close();
+      await ownPlane?.stop();
+    }
+  };
+
+  try {
+    const webhooks = hasWebhooks(definition) && { webhookUrl: 'https://127.0.0.1:0' };
+    const { context, kubeconfig: _, ...inCode } = definition.settings;
+    const settings = resolveSettings(inCode, {}, { kubeconfig, logLevel: 'debug', ...webhooks, ...overrides });
+    const logSink = (record: LogRecord): void => {
+      logs.push(record);
+      if (!options.quiet && (record.level === 'warn' || record.level === 'error'))
+        process.stderr.write(formatRecord(record));
+    };
+    const start = async (): Promise<RunningOperator> =>
+      (running = await startOperator(definition, settings, { logSink }));
+
+    client = await connect({ kubeconfig, userAgent: 'opgen-test' });
+    const home = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: settings.homeNamespace } };
+    await applyManifests(client, [home, ...manifestsOf(options)]);
+    let current = await start();
+    await untilReady(current);
+    return {
+      api: createApi(client, { fieldManager: 'opgen-test', namespace: 'default' }),
+      kubeconfig,
+      logs,
+      get operator() {
+        return current.handle;
+      },
+      settle: ({ timeout = '1m' } = {}) => settle(current, logs, parseDuration(timeout, 'The timeout of settle')),
+      async restart(whileDown) {
+        await current.handle.stop();
+        await whileDown?.();
+        current = await start();
+        await untilReady(current);
+      },
+      stop,
+      [Symbol.asyncDispose]: stop,
+    };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+function manifestsOf({ project = process.cwd(), manifests = [] }: TestOptions): object[] {
+  const folders =
+    project === false ? [] : [join(project, 'deploy', 'setup'), join(project, 'crds', 'external')].filter(existsSync);
+  return [...folders, ...manifests].flatMap((source) => (typeof source === 'string' ? readManifests(source) : source));
+}
+
+/** So that what a test does first is seen as it happens. Trouble is left for `settle` to tell of. */
+async function untilReady(operator: RunningOperator): Promise<void> {
+  const isReady = (): boolean => operator.awaited.length === 0 && operator.gate.isDecided;
+  for (
+    const deadline = Date.now() + 20_000;
+    !isReady() && operator.host.health.problems.length === 0 && Date.now() < deadline;
+  )
+    await sleep(5);
+}
+
+async function settle(operator: RunningOperator, logs: readonly LogRecord[], timeout: number): Promise<void> {
+  const { engine, gate, host } = operator;
+  const isIdle = (): boolean => operator.awaited.length === 0 && gate.isDecided && engine.isIdle(RETRY_HORIZON);
+  const versions = (): string =>
+    engine.caches.map((cache) => [...cache.snapshots()].map(({ resourceVersion }) => resourceVersion).join()).join();
+  for (const deadline = Date.now() + timeout; Date.now() < deadline; await sleep(10)) {
+    if (!isIdle()) continue;
+    const before = versions();
+    const areCurrent = await Promise.all(engine.caches.map((cache) => cache.isCurrent().catch(() => false)));
+    // Nothing may have happened while the server was being asked.
+    if (areCurrent.every(Boolean) && isIdle() && versions() === before) return;
+  }
+  const waits = [...operator.awaited.map((what) => `waiting for ${what}`), ...host.health.problems];
+  const lines = logs
+    .filter(({ level }) => level !== 'debug')
+    .slice(-8)
+    .map(formatRecord);
+  throw new Error(
+    `The operator has not settled${waits.length > 0 ? `: ${waits.join('; ')}` : ''}. Its last log lines:\n${lines.join('')}`,
+  );
+}
