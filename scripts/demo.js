@@ -11,6 +11,8 @@ const project = join(checkout, '.opgen/demo');
 const env = { ...process.env };
 const programs = { opgen: [process.execPath, join(checkout, 'bin/opgen.js')] };
 
+process.setMaxListeners(0);
+
 const heading = (text) => console.log(`\n== ${text}`);
 
 function start(line, input) {
@@ -18,6 +20,7 @@ function start(line, input) {
   const [name, ...args] = line.split(' ');
   const [program, ...first] = programs[name];
   const child = spawn(program, [...first, ...args], { cwd: project, env, stdio: ['pipe', 'inherit', 'inherit'] });
+  process.once('exit', () => child.kill());
   child.stdin.end(input && JSON.stringify(input));
   const done = once(child, 'exit').then(([code]) => {
     if (code !== 0) throw new Error(`"${line}" failed`);

@@ -27,6 +27,8 @@ export interface OperatorModule {
 
 const endings = { program: 'await main(operator, process.argv.slice(2));', module: 'export { main, operator };' };
 
+// Our package.json lists the index of opgen/k8s under "sideEffects" for esbuild's sake: if it may drop that file, a kind
+// whose module is also reached by a dynamic import is left undefined.
 export function bundleOptions(project: Project, form: keyof typeof endings): BuildOptions {
   const contents = `
     import 'opgen:stack-traces';

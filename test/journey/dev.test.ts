@@ -115,7 +115,7 @@ test('dev --context takes over from a running operator, keeps it through a reloa
   const dev = project.start(['dev', '--context', 'opgen-local'], env);
   await expect.poll(url).toBe('mine');
   await dev.next(/Running/);
-  const turns = () => deployed.output.match(/ACTIVE_PATTERN/g)?.length;
+  const turns = () => deployed.output.match(/Active as/g)?.length;
   expect(turns()).toBe(1);
   project.write(stamping("'mine again'"));
   await expect.poll(url).toBe('mine again');
