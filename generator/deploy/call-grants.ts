@@ -36,19 +36,19 @@ function grantsOf(call: Call, kind: KindDefinition, outline: Outline): Grant[] {
     // After a conflict, the runtime reads the handler's object again.
     if (!method.includes('.')) grants.push({ ...rest, kind, verbs: ['get'], reason: 'handled' });
     const isElsewhere = kind.namespaced === false || !['omitted', "the object's"].includes(namespace.is);
-    return method.startsWith('children.') && isElsewhere ? [...grants, ...cleanUpGrants(kind, outline)] : grants;
+    return method.startsWith('children.') && isElsewhere ? [...grants, ...cleanUpGrants(kind, call, outline)] : grants;
   });
 }
 
 /** A child that an owner reference cannot reach is deleted by the operator, once a read shows its owner gone. */
-function cleanUpGrants(kind: KindDefinition, { ownerships }: Outline): Grant[] {
-  const reason = "children outside their owner's namespace";
-  return ownerships
-    .filter(({ owner, child }) => resourceName(child) === resourceName(kind) && owner.namespaced !== false)
-    .flatMap(({ owner }): Grant[] => [
-      { kind, verbs: ['delete'], reach: 'served', reason },
-      { kind: owner, verbs: ['get'], reach: 'served', reason },
-    ]);
+function cleanUpGrants(kind: KindDefinition, { hasOwner }: Call, { watched }: Outline): Grant[] {
+  if (!watched.some((other) => resourceName(other.kind) === resourceName(kind))) return [];
+  const rest = { reach: 'served', reason: "children outside their owner's namespace" } as const;
+  const owners = watched.filter(({ kind, hasHandlers }) => kind.namespaced !== false && (hasHandlers || hasOwner));
+  return owners.flatMap((owner) => [
+    { ...rest, kind, verbs: ['delete'] },
+    { ...rest, kind: owner.kind, verbs: ['get'] },
+  ]);
 }
 
 function reachOf(method: Method, namespace: Namespace, { settings }: Outline): Reach {

@@ -10,8 +10,7 @@ import {
 import { UserError } from '../../runtime/common/errors.js';
 import { resolveSettings, type Settings } from '../../runtime/common/settings.js';
 import { runtimeGrants } from '../../runtime/engine/permissions.js';
-import { type Definition, handlersOf, type Permission } from '../../runtime/handlers/definition.js';
-import type { ReconcileHandler } from '../../runtime/handlers/handler.js';
+import { type Definition, type Permission } from '../../runtime/handlers/definition.js';
 import type { Grant } from '../../runtime/kube/grant.js';
 import { type KindDefinition, resourceName } from '../../runtime/kube/kind.js';
 
@@ -24,7 +23,7 @@ export interface Outline {
   readonly grants: readonly Grant[];
   /** From `permissions`. */
   readonly declared: readonly Grant[];
-  readonly ownerships: readonly { readonly owner: KindDefinition; readonly child: KindDefinition }[];
+  readonly watched: readonly { readonly kind: KindDefinition; readonly hasHandlers: boolean }[];
   readonly hasWebhooks: boolean;
   readonly webhookConfigurations: readonly object[];
   /** `spec.conversion`, by the name of its CRD. */
@@ -47,9 +46,7 @@ export function outlineOf(definition: Definition): Outline {
       ...forWebhooks.flatMap((permission) => grantsFor(permission, 'webhooks')),
     ],
     declared: definition.permissions.flatMap((permission) => grantsFor(permission, 'permissions')),
-    ownerships: handlersOf<ReconcileHandler>(definition.handlers, 'reconcile').flatMap(({ kind, owns }) =>
-      owns.map((child) => ({ owner: kind, child })),
-    ),
+    watched: definition.kinds.map(({ kind, queued, background, events }) => ({ kind, hasHandlers: queued.length + background.length + events.length > 0 })),
     hasWebhooks: hasWebhooks(definition),
     webhookConfigurations: isBehindService ? webhookConfigurations(definition, settings) : [],
     conversions: Object.fromEntries(isBehindService ? conversionStanzas(definition, settings) : []),

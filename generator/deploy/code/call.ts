@@ -33,6 +33,8 @@ export interface Call extends Place {
   readonly namespaces: readonly Namespace[];
   /** Set if the code spells out the name of every object that the call can address. */
   readonly names: readonly string[] | undefined;
+  /** A child that names its owner. */
+  readonly hasOwner: boolean;
   /** What a patch may touch. */
   readonly touches: { readonly status: boolean; readonly rest: boolean };
 }

@@ -94,7 +94,7 @@ class CallReader {
     if (method === 'patch' || method === 'setCondition') {
       const touches = method === 'patch' ? this.#touches(given[0]) : { status: true, rest: false };
       const namespaces: Namespace[] = [{ is: 'omitted' }];
-      return { method, kinds: this.#kinds.ofContextMethod(callee), namespaces, names: undefined, touches };
+      return { method, kinds: this.#kinds.ofContextMethod(callee), namespaces, names: undefined, hasOwner: false, touches };
     }
     const [kind, target, patch] = given;
     const within = /create|apply/.test(method) ? ['metadata'] : [];
@@ -111,6 +111,7 @@ class CallReader {
       kinds: this.#kinds.of(kind),
       namespaces: namespaces.length > 0 ? namespaces : [{ is: 'omitted' }],
       names: isNamed && names.length > 0 && names.every((name) => name !== undefined) ? names : undefined,
+      hasOwner,
       touches: this.#touches(method === 'api.patch' ? patch : undefined),
     };
   }

@@ -1,0 +1,29 @@
+import { cpSync, mkdirSync, symlinkSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { launch } from '../support/launch.js';
+import { scratch } from '../support/scratch.js';
+
+const checkout = fileURLToPath(new URL('../..', import.meta.url));
+const leftOver = ['node_modules', 'dist', 'deploy', 'generated', '.opgen'];
+
+export const examplesFolder = join(checkout, 'examples');
+
+/** A copy of an example as Git has it. Links stand in for npm install. */
+export function copyExample(name: string) {
+  const root = scratch();
+  cpSync(join(examplesFolder, name), root, { recursive: true, filter: (path) => !leftOver.includes(basename(path)) });
+  mkdirSync(join(root, 'node_modules'));
+  symlinkSync(checkout, join(root, 'node_modules/opgen'));
+  for (const name of ['vitest', '@types']) symlinkSync(join(checkout, 'node_modules', name), join(root, 'node_modules', name));
+  symlinkSync(join(checkout, 'node_modules/typescript-7'), join(root, 'node_modules/typescript'));
+
+  /** Runs a program of one of its packages, and gives what that wrote to stderr. */
+  const run = async (program: string, ...args: string[]) => {
+    const env = Object.entries(process.env).filter(([key]) => !/^(VITEST|NODE_ENV)/.test(key));
+    const child = launch(process.execPath, [join('node_modules', program), ...args], { cwd: root, env: Object.fromEntries(env) });
+    if ((await child.ended) !== 0) throw new Error(`${program} ${args.join(' ')} failed:\n${child.output}`);
+    return child.stderr;
+  };
+  return { root, run };
+}

@@ -1,0 +1,32 @@
+import { readdirSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { rulesOf } from '../deploy/project.js';
+import { copyExample, examplesFolder } from './example.js';
+
+/** What each example may do outside its home namespace, Events aside. */
+const rules = {
+  firewall: ['services: get list watch patch'],
+  'mesh-injector': [
+    'configmaps: get list watch',
+    'mutatingwebhookconfigurations[mesh-injector.opgen.dev]: get list watch patch',
+    'deployments: list watch patch',
+  ],
+  'web-app': [
+    'configmaps: get list watch',
+    'secrets: get list watch create',
+    'services: get list watch create patch',
+    'deployments: get list watch create patch',
+    'webapps: get list watch patch',
+    'webapps/status: patch',
+  ],
+};
+const examples = readdirSync(examplesFolder).filter((name) => !name.includes('.'));
+
+test.each(examples)('%s generates, type-checks and passes its tests', async (name) => {
+  const { root, run } = copyExample(name);
+  expect(await run('opgen/bin/opgen.js', 'generate')).not.toMatch(/Warning|Note/);
+  const clusterWide = rulesOf(root).flatMap((rule) => /^\* (?!events)(.*)/.exec(rule)?.[1] ?? []);
+  expect(clusterWide).toEqual(rules[name]);
+  await run('typescript/bin/tsc');
+  await run('vitest/vitest.mjs', 'run');
+});
