@@ -10,7 +10,7 @@ import {
 import { UserError } from '../../runtime/common/errors.js';
 import { resolveSettings, type Settings } from '../../runtime/common/settings.js';
 import { runtimeGrants } from '../../runtime/engine/permissions.js';
-import { type Definition, type Permission } from '../../runtime/handlers/definition.js';
+import type { Definition, Permission } from '../../runtime/handlers/definition.js';
 import type { Grant } from '../../runtime/kube/grant.js';
 import { type KindDefinition, resourceName } from '../../runtime/kube/kind.js';
 
@@ -46,7 +46,10 @@ export function outlineOf(definition: Definition): Outline {
       ...forWebhooks.flatMap((permission) => grantsFor(permission, 'webhooks')),
     ],
     declared: definition.permissions.flatMap((permission) => grantsFor(permission, 'permissions')),
-    watched: definition.kinds.map(({ kind, queued, background, events }) => ({ kind, hasHandlers: queued.length + background.length + events.length > 0 })),
+    watched: definition.kinds.map(({ kind, queued, background, events }) => ({
+      kind,
+      hasHandlers: queued.length + background.length + events.length > 0,
+    })),
     hasWebhooks: hasWebhooks(definition),
     webhookConfigurations: isBehindService ? webhookConfigurations(definition, settings) : [],
     conversions: Object.fromEntries(isBehindService ? conversionStanzas(definition, settings) : []),

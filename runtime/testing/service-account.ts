@@ -25,10 +25,14 @@ export interface ServiceAccountOptions extends TargetOptions {
   readonly overrides?: SettingsInput;
   /** The operator's name by default. Another leaves a deployed operator's account alone. */
   readonly account?: string;
+  /** Another way to the same server, such as a fault proxy, for the account's kubeconfig to take. */
+  readonly route?: Target | undefined;
 }
 
 export interface ServiceAccountAccess {
   readonly kubeconfig: string;
+  /** Deletes the kubeconfig alone, for another replica may be using the account. */
+  release(): Promise<void>;
   /** Deletes the account, its roles and the kubeconfig. */
   remove(): Promise<void>;
 }
@@ -69,14 +73,14 @@ export async function actAsServiceAccount(options: ServiceAccountOptions): Promi
 
   const folder = temporaryFolder('account');
   const kubeconfig = join(folder.path, 'kubeconfig');
-  await writeFile(kubeconfig, kubeconfigOf(target), { mode: 0o600 });
+  await writeFile(kubeconfig, kubeconfigOf({ ...(options.route ?? target), token: target.token }), { mode: 0o600 });
   const remove = async (): Promise<void> => {
     await folder.remove();
     await asAdmin((admin) =>
       Promise.all([setRoles(admin, account, []), resourceOf(admin, ServiceAccount).delete(account)]),
     );
   };
-  return { kubeconfig, remove };
+  return { kubeconfig, release: folder.remove, remove };
 }
 
 interface Account {

@@ -1,19 +1,27 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { hasWebhooks } from '../admission/manifests.js';
-import { checkSettings, resolveSettings, type SettingsInput } from '../common/settings.js';
+import { checkSettings, resolveSettings, type Settings, type SettingsInput } from '../common/settings.js';
 import { parseDuration, sleep } from '../common/time.js';
-import { definitionOf } from '../handlers/definition.js';
+import { withValueAt } from '../diff/path.js';
+import { type Definition, definitionOf } from '../handlers/definition.js';
 import { type Api, createApi } from '../kube/api.js';
 import { type Client, connect } from '../kube/client.js';
+import { isMissingRule } from '../kube/forbidden.js';
+import { findTarget } from '../kube/kubeconfig.js';
 import { applyManifests, readManifests } from '../kube/manifests.js';
 import type { Operator } from '../operator.js';
 import { type OperatorHandle, type RunningOperator, startOperator } from '../start.js';
 import { formatRecord, type LogRecord } from '../telemetry/log.js';
 import { type ControlPlane, startControlPlane } from './control-plane.js';
+import { readDeployed } from './deployed-roles.js';
+import { actAsServiceAccount, type ServiceAccountAccess } from './service-account.js';
 
 export interface TestOptions {
-  /** The project whose deploy/ folder is applied. The current directory by default; false for none. */
+  /**
+   * The project whose deploy/ folder has the CRDs, and the RBAC rules under which the operator runs. The current
+   * directory by default. With false there are no CRDs, and the operator runs as an administrator.
+   */
   readonly project?: string | false;
   /** More to apply first, such as other people's CRDs: files, folders or objects. */
   readonly manifests?: readonly (string | object)[];
@@ -35,7 +43,7 @@ export interface OperatorTest extends AsyncDisposable {
   readonly logs: readonly LogRecord[];
   /**
    * Waits until the operator has seen and handled all that the server has, and has no retry due in the next few
-   * seconds. It does not wait for timers, daemons or `requeueAfter`.
+   * seconds. It does not wait for timers, daemons or `requeueAfter`. It fails at once if an RBAC rule is missing.
    */
   settle(options?: { timeout?: string }): Promise<void>;
   /** Stops the operator and starts it with nothing in memory. `whileDown` runs in between. */
@@ -53,14 +61,18 @@ export async function testOperator(operator: Operator, options: TestOptions = {}
   const ownPlane = options.controlPlane ? undefined : await startControlPlane();
   const kubeconfig = options.controlPlane?.kubeconfig ?? ownPlane?.kubeconfig ?? '';
   const logs: LogRecord[] = [];
+  /** Those that `settle` has not told of yet. */
+  const refusals = new Set<string>();
   let client: Client | undefined;
   let running: RunningOperator | undefined;
+  let access: ServiceAccountAccess | undefined;
 
   const stop = async (): Promise<void> => {
     try {
       await running?.handle.stop();
     } finally {
       client?.close();
+      await access?.release();
       await ownPlane?.stop();
     }
   };
@@ -71,15 +83,18 @@ export async function testOperator(operator: Operator, options: TestOptions = {}
     const settings = resolveSettings(inCode, {}, { kubeconfig, logLevel: 'debug', ...webhooks, ...overrides });
     const logSink = (record: LogRecord): void => {
       logs.push(record);
+      if (record.level !== 'debug' && isMissingRule(record.msg)) refusals.add(formatRecord(record));
       if (!options.quiet && (record.level === 'warn' || record.level === 'error'))
         process.stderr.write(formatRecord(record));
     };
-    const start = async (): Promise<RunningOperator> =>
-      (running = await startOperator(definition, settings, { logSink }));
 
     client = await connect({ kubeconfig, userAgent: 'opgen-test' });
     const home = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: settings.homeNamespace } };
     await applyManifests(client, [home, ...manifestsOf(options)]);
+    access = await accountFor(definition, settings, options, client, kubeconfig);
+    const asAccount = Object.freeze({ ...settings, kubeconfig: access?.kubeconfig ?? settings.kubeconfig });
+    const start = async (): Promise<RunningOperator> =>
+      (running = await startOperator(definition, asAccount, { logSink }));
     let current = await start();
     await untilReady(current);
     return {
@@ -89,7 +104,8 @@ export async function testOperator(operator: Operator, options: TestOptions = {}
       get operator() {
         return current.handle;
       },
-      settle: ({ timeout = '1m' } = {}) => settle(current, logs, parseDuration(timeout, 'The timeout of settle')),
+      settle: ({ timeout = '1m' } = {}) =>
+        settle(current, logs, refusals, parseDuration(timeout, 'The timeout of settle')),
       async restart(whileDown) {
         await current.handle.stop();
         await whileDown?.();
@@ -108,7 +124,32 @@ export async function testOperator(operator: Operator, options: TestOptions = {}
 function manifestsOf({ project = process.cwd(), manifests = [] }: TestOptions): object[] {
   const folders =
     project === false ? [] : [join(project, 'deploy', 'setup'), join(project, 'crds', 'external')].filter(existsSync);
-  return [...folders, ...manifests].flatMap((source) => (typeof source === 'string' ? readManifests(source) : source));
+  // No Service answers here. The operator points the conversions that it serves at itself.
+  const local = folders
+    .flatMap(readManifests)
+    .map((object) => withValueAt(object, ['spec', 'conversion'], undefined) as object);
+  return [...local, ...manifests.flatMap((source) => (typeof source === 'string' ? readManifests(source) : source))];
+}
+
+/** Undefined where deploy/ has no rules for this operator, or the test has given it an identity of its own. */
+async function accountFor(
+  definition: Definition,
+  settings: Settings,
+  { project = process.cwd(), quiet }: TestOptions,
+  admin: Client,
+  kubeconfig: string,
+): Promise<ServiceAccountAccess | undefined> {
+  const deployed = project === false ? undefined : readDeployed(project);
+  if (project === false || !deployed) return undefined;
+  const [name, deployedName] = [definition.settings.name, deployed.settings.name];
+  if (name !== deployedName) {
+    const notice = `deploy/ has the RBAC rules of ${deployedName}, so ${name} runs as an administrator. If it was renamed, run opgen generate.\n`;
+    if (!quiet) process.stderr.write(notice);
+    return undefined;
+  }
+  const route = settings.kubeconfig === kubeconfig ? undefined : await findTarget(settings);
+  if (route && route.token !== admin.target.token) return undefined;
+  return actAsServiceAccount({ kubeconfig, project, overrides: settings, route });
 }
 
 /** So that what a test does first is seen as it happens. Trouble is left for `settle` to tell of. */
@@ -121,17 +162,29 @@ async function untilReady(operator: RunningOperator): Promise<void> {
     await sleep(5);
 }
 
-async function settle(operator: RunningOperator, logs: readonly LogRecord[], timeout: number): Promise<void> {
+async function settle(
+  operator: RunningOperator,
+  logs: readonly LogRecord[],
+  refusals: Set<string>,
+  timeout: number,
+): Promise<void> {
   const { engine, gate, host } = operator;
   const isIdle = (): boolean => operator.awaited.length === 0 && gate.isDecided && engine.isIdle(RETRY_HORIZON);
   const versions = (): string =>
     engine.caches.map((cache) => [...cache.snapshots()].map(({ resourceVersion }) => resourceVersion).join()).join();
+  const assertAllowed = (): void => {
+    const lines = refusals.size > 0 ? [...refusals] : host.health.problems.filter(isMissingRule);
+    refusals.clear();
+    if (lines.length > 0)
+      throw new Error(`The operator lacks a permission:\n${lines.map((line) => line.trimEnd()).join('\n')}`);
+  };
   for (const deadline = Date.now() + timeout; Date.now() < deadline; await sleep(10)) {
+    assertAllowed();
     if (!isIdle()) continue;
     const before = versions();
     const areCurrent = await Promise.all(engine.caches.map((cache) => cache.isCurrent().catch(() => false)));
     // Nothing may have happened while the server was being asked.
-    if (areCurrent.every(Boolean) && isIdle() && versions() === before) return;
+    if (areCurrent.every(Boolean) && isIdle() && versions() === before) return assertAllowed();
   }
   const waits = [...operator.awaited.map((what) => `waiting for ${what}`), ...host.health.problems];
   const lines = logs

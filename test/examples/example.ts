@@ -15,13 +15,17 @@ export function copyExample(name: string) {
   cpSync(join(examplesFolder, name), root, { recursive: true, filter: (path) => !leftOver.includes(basename(path)) });
   mkdirSync(join(root, 'node_modules'));
   symlinkSync(checkout, join(root, 'node_modules/opgen'));
-  for (const name of ['vitest', '@types']) symlinkSync(join(checkout, 'node_modules', name), join(root, 'node_modules', name));
+  for (const name of ['vitest', '@types'])
+    symlinkSync(join(checkout, 'node_modules', name), join(root, 'node_modules', name));
   symlinkSync(join(checkout, 'node_modules/typescript-7'), join(root, 'node_modules/typescript'));
 
   /** Runs a program of one of its packages, and gives what that wrote to stderr. */
   const run = async (program: string, ...args: string[]) => {
-    const env = Object.entries(process.env).filter(([key]) => !/^(VITEST|NODE_ENV)/.test(key));
-    const child = launch(process.execPath, [join('node_modules', program), ...args], { cwd: root, env: Object.fromEntries(env) });
+    const env = Object.entries({ ...process.env, NO_COLOR: '1' }).filter(([key]) => !/^(VITEST|NODE_ENV)/.test(key));
+    const child = launch(process.execPath, [join('node_modules', program), ...args], {
+      cwd: root,
+      env: Object.fromEntries(env),
+    });
     if ((await child.ended) !== 0) throw new Error(`${program} ${args.join(' ')} failed:\n${child.output}`);
     return child.stderr;
   };

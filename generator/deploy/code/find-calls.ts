@@ -94,7 +94,14 @@ class CallReader {
     if (method === 'patch' || method === 'setCondition') {
       const touches = method === 'patch' ? this.#touches(given[0]) : { status: true, rest: false };
       const namespaces: Namespace[] = [{ is: 'omitted' }];
-      return { method, kinds: this.#kinds.ofContextMethod(callee), namespaces, names: undefined, hasOwner: false, touches };
+      return {
+        method,
+        kinds: this.#kinds.ofContextMethod(callee),
+        namespaces,
+        names: undefined,
+        hasOwner: false,
+        touches,
+      };
     }
     const [kind, target, patch] = given;
     const within = /create|apply/.test(method) ? ['metadata'] : [];

@@ -1,0 +1,110 @@
+import { join } from 'node:path';
+import { type ControlPlane, startControlPlane, startFaultProxy, testOperator } from 'opgen/testing';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { ConfigMap, Namespace, Secret } from '../../runtime/k8s/index.js';
+import { readAudit } from '../support/audit.js';
+import { scratch, writeTree } from '../support/scratch.js';
+import { generate, projectFiles, widgetCrd } from './project.js';
+
+let controlPlane: ControlPlane;
+beforeAll(async () => {
+  controlPlane = await startControlPlane({ audit: true });
+});
+afterAll(() => controlPlane?.stop());
+
+/** deploy/ is made from `generatedFrom`, which may be an older version of the handlers. */
+async function projectWith(handlers: string, options: string, generatedFrom = handlers, files = {}) {
+  const { root } = await generate(scratch(), { ...projectFiles(generatedFrom, options), ...files });
+  writeTree(root, { ...projectFiles(handlers, options), ...files });
+  const { Widget } = await import(join(root, 'src/generated/index.ts'));
+  return { project: root, operator: (await import(join(root, 'src/operator.ts'))).default, Widget };
+}
+
+const refusalsOf = async (name: string) =>
+  (await readAudit(controlPlane, name)).filter(({ code, resource }) => code === 403 && resource !== 'namespaces');
+
+test('the derived rules carry every feature, with Roles alone and under another name', async () => {
+  const handlers = `
+    import { Widget as Old } from '../generated/example.com/v1beta1/widget.js';
+    export const sync = on.reconcile(Widget, { owns: [ConfigMap, Secret], prune: true }, async ({ object, children, setCondition }) => {
+      await children.apply(ConfigMap, { metadata: { name: 'size-' + object.spec.size } });
+      await children.ensure(Secret, { name: 'copy', namespace: 'second' }, () => ({}));
+      setCondition({ type: 'Ready', status: true, reason: 'Done' });
+    });
+    export const mark = on.create(Widget, async ({ api, patch, recordEvent }) => {
+      await api.apply(ConfigMap, { metadata: { name: 'seen', labels: { watch: 'me' } } });
+      patch({ metadata: { labels: { seen: 'yes' } } });
+      recordEvent({ reason: 'Seen', message: 'Seen' });
+    });
+    export const bye = on.delete(Widget, ({ api }) => api.delete(ConfigMap, { name: 'seen' }));
+    export const external = on.delete(ConfigMap, { labels: { watch: 'me' } }, () => {});
+    export const paint = on.mutate(Widget, ({ object }) => void (object.spec.color = 'red'));
+    export const convert = on.convert(Old, Widget, { up: (widget) => widget, down: (widget) => widget });`;
+  const version = widgetCrd.slice(widgetCrd.indexOf('    - name: v1\n'));
+  const files = {
+    'crds/widget.yaml': widgetCrd + version.replace('v1', 'v1beta1').replace('storage: true', 'storage: false'),
+  };
+  const { project, operator, Widget } = await projectWith(
+    handlers,
+    "namespaces: ['default', 'second']",
+    handlers,
+    files,
+  );
+  await using t = await testOperator(operator, { controlPlane, project, settings: { name: 'renamed' } });
+  const names = async (kind, namespace: string) =>
+    (await t.api.list(kind, { namespace })).map(({ metadata }) => metadata.name);
+
+  await t.api.create(
+    { ...Widget, apiVersion: 'example.com/v1beta1', version: 'v1beta1' },
+    { metadata: { name: 'w' }, spec: { size: 1 } },
+  );
+  await t.settle();
+  await t.api.patch(Widget, { name: 'w' }, { spec: { size: 2 } });
+  await t.settle();
+  expect(await t.api.get(Widget, { name: 'w' })).toMatchObject({
+    metadata: { labels: { seen: 'yes' } },
+    spec: { color: 'red' },
+    status: { conditions: [{ status: 'True' }] },
+  });
+  expect([await names(ConfigMap, 'default'), await names(Secret, 'second')]).toEqual([['seen', 'size-2'], ['copy']]);
+
+  await t.api.delete(Widget, { name: 'w' });
+  await expect
+    .poll(async () => [await names(ConfigMap, 'default'), await names(Secret, 'second')])
+    .toEqual([['size-2'], []]);
+  await t.settle();
+  const users = new Set((await readAudit(controlPlane, 'renamed')).map(({ user }) => user));
+  expect(users).toEqual(new Set(['system:serviceaccount:home:renamed']));
+  expect(await refusalsOf('renamed')).toEqual([]);
+});
+
+// A limit on waiting that only a settle which ignores the refusal could reach, and then with another message.
+const patient = { timeout: '2m' };
+const rule = (resource: string, verb: string) =>
+  new RegExp(
+    `^The operator lacks a permission:.*resources: \\["${resource}"\\], verbs: \\["${verb}"\\].*opgen generate.*permissions`,
+    's',
+  );
+
+test("settle names the rule that a handler's request lacks, also behind a fault proxy", async () => {
+  const handlers = `export const h = on.reconcile(Namespace, { name: 'trigger' }, ({ api }) => api.list(JSON.parse(JSON.stringify(Secret))));`;
+  const { project, operator } = await projectWith(handlers, '');
+  await using proxy = await startFaultProxy(controlPlane.kubeconfig);
+  await using t = await testOperator(operator, {
+    controlPlane,
+    project,
+    quiet: true,
+    settings: { kubeconfig: proxy.kubeconfig },
+  });
+  await t.settle();
+  await t.api.create(Namespace, { metadata: { name: 'trigger' } });
+  await expect(t.settle(patient)).rejects.toThrow(rule('secrets', 'list'));
+  expect(proxy.requests.map(({ resource }) => resource)).toContain('secrets');
+});
+
+test('settle names the rule for a watch that deploy/ does not know of yet, each time', async () => {
+  const { project, operator } = await projectWith('export const i = index(Node, () => []);', '', '');
+  await using t = await testOperator(operator, { controlPlane, project, quiet: true });
+  await expect(t.settle(patient)).rejects.toThrow(rule('nodes', 'list'));
+  await expect(t.settle(patient)).rejects.toThrow(rule('nodes', 'list'));
+});
