@@ -55,15 +55,22 @@ const meter = file(
 function measure(args) {
   const out = join(work, 'out');
   rmSync(out, { recursive: true, force: true });
+  const start = performance.now();
   const { status, output } = spawnSync(process.execPath, ['--import', pathToFileURL(meter).href, ...args], {
     cwd: work,
     stdio: ['ignore', 'pipe', 'pipe', 'pipe'],
     encoding: 'utf8',
   });
+  const seconds = (performance.now() - start) / 1000;
   if (status !== 0) throw new Error(`${args.join(' ')} failed:\n${output[1]}${output[2]}`);
   const { userCPUTime, systemCPUTime, maxRSS } = JSON.parse(output[3]);
   const bytes = existsSync(out) ? filesUnder(out).reduce((sum, path) => sum + statSync(path).size, 0) : 0;
-  return { 'CPU s': (userCPUTime + systemCPUTime) / 1e6, 'peak MB': maxRSS / 1024, 'output MB': bytes / 1e6 };
+  return {
+    'CPU s': (userCPUTime + systemCPUTime) / 1e6,
+    'wall s': seconds,
+    'peak MB': maxRSS / 1024,
+    'output MB': bytes / 1e6,
+  };
 }
 
 /** Prints the medians of two commands, and the first as a share of the second. */

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { Args, Flags } from '@oclif/core';
 import { UserError } from '../../runtime/common/errors.js';
 import { Command } from '../command.js';
@@ -30,6 +31,8 @@ export default class Generate extends Command {
   async run(): Promise<void> {
     const { argv, flags } = await this.parse(Generate);
     const { out, check, external } = flags;
+    // The run is too short to repay inlining: compiling it would take a sixth of the CPU time.
+    setFlagsFromString('--no-turbo-inlining');
     const [{ sourcesAt }, { generateProject, generateTypes }, { nextSteps, summarize }] = await Promise.all([
       import('../crd/sources.js'),
       import('../project/generate.js'),

@@ -18,6 +18,13 @@ const SEPARATOR = /^(?:---|\.\.\.)[ \t]*(?:#.*)?(?:\n|$(?!.))/gm;
 const CONTENT = /^[ \t]*[^\s#%]/m;
 const TEMPLATE_ACTION = /^[ \t]*\{\{|\{\{-?\s*(?:\.[A-Z]|\$|include |template |if |end\b)/m;
 
+/** Causes that the parser's own words do not give away, by what stands on or just above the broken line. */
+const HINTS: readonly [RegExp, string][] = [
+  [/^```/m, 'Remove the Markdown fence (```).'],
+  [/^[ \w-]*:?\u00a0/m, 'There is a no-break space, as in text copied from a web page. Make it a plain space.'],
+  [/^\s*\/[/*]/m, 'Neither JSON nor YAML has // or /* comments.'],
+];
+
 export const HELM_ADVICE =
   'This looks like a Helm template. Render it first: helm template CHART --include-crds | opgen generate -';
 
@@ -47,13 +54,14 @@ function parse(source: Source, start: number, end: number, budget: AliasBudget):
     const { line = 0, column = 0 } = error.mark ?? {};
     const place = placeAt(source, start, line);
     const text = source.text.slice(start, end);
-    const broken = text.split('\n', line + 1)[line]?.trim() ?? '';
+    const lines = text.split('\n', line + 1);
+    const broken = lines[line]?.trim() ?? '';
     // Descriptions may quote templates, so look only at the broken line and at actions that start in the first column.
     if (TEMPLATE_ACTION.test(broken) || /^\{\{/m.test(text)) throw new UserError(`${place}: ${HELM_ADVICE}`);
-    const isShown = broken && broken.length < 200 && !/^kind: *["']?Secret/m.test(text);
-    throw new UserError(
-      `${place}:${column + 1}: cannot read this YAML: ${error.reason}${isShown ? `\n  ${broken}` : ''}`,
-    );
+    const hint = HINTS.find(([sign]) => sign.test(lines.slice(-2).join('\n')))?.[1];
+    const isShown = broken && broken.length < 200 && !/kind"?: *["']?Secret\b/.test(text);
+    const detail = hint ?? (isShown ? broken : '');
+    throw new UserError(`${place}:${column + 1}: cannot read this YAML: ${error.reason}${detail && `\n  ${detail}`}`);
   }
 }
 

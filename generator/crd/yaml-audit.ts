@@ -38,6 +38,7 @@ export function audit(text: string, events: Event[], budget: AliasBudget): Surpr
   const surprises: Surprise[] = [];
   const anchors = new Map<string, Extent | undefined>();
   const stack: Frame[] = [];
+  const isJson = /^\s*[{[]/.test(text);
   const anchorOf = ({ anchorStart, anchorEnd }: { anchorStart: number; anchorEnd: number }) =>
     anchorStart < 0 ? undefined : text.slice(anchorStart, anchorEnd);
 
@@ -53,6 +54,10 @@ export function audit(text: string, events: Event[], budget: AliasBudget): Surpr
   function scalar(event: ScalarEvent): void {
     const { valueStart: offset, valueEnd } = event;
     const { keys, key: field } = stack.at(-1) as Frame;
+    // As YAML, a comment in JSON would silently become part of the key after it.
+    if (isJson && event.style === SCALAR_STYLE.PLAIN && /^\/[/*]/.test(text.slice(offset, offset + 2))) {
+      YAMLException.throwAt(text, offset, 'JSON has no comments');
+    }
     const isKey = keys !== undefined && field === undefined;
     const word = isKey || valueEnd - offset <= 3 ? getScalarValue(text, event) : '';
     const meaning = event.style === SCALAR_STYLE.PLAIN && event.tagStart < 0 ? BOOLEAN_WORDS.get(word) : undefined;

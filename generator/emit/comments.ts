@@ -2,6 +2,7 @@ import type { Schema } from '../crd/model.js';
 import { escapeCharacter, INVISIBLE, json } from './literals.js';
 
 const WIDTH = 112;
+const DEPRECATION = /^\W*deprecated\b|(?:^|[.\n] ?)(?:deprecated:|this field is deprecated)/i;
 const LIMITS = [
   'format',
   'pattern',
@@ -27,9 +28,7 @@ export function docOf(schema: Schema): Doc {
   // The items of a list of scalars have no declaration of their own to carry their limits.
   if (items && items.type !== 'object') tags.push(...limitsOf(items).map((tag) => `items ${tag}`));
   if (schema.default != null) tags.unshift(`default ${json(schema.default)}`);
-  if (/^\W*deprecated\b|(?:^|[.\n] ?)(?:deprecated:|this field is deprecated)/i.test(description)) {
-    tags.push('deprecated');
-  }
+  if (/deprecated/i.test(description) && DEPRECATION.test(description)) tags.push('deprecated');
   return { prose: description || (items?.type !== 'object' && items?.description) || '', tags };
 }
 
@@ -66,11 +65,22 @@ function wrap(line: string): string[] {
   return [...lines, line.slice(start)];
 }
 
+/** Most descriptions are ASCII with nothing to escape, and one test for that is quicker than the escaping. */
+const NEEDS_ESCAPE = /[^\n -?A-~]|\*\//;
+
 /** A JSDoc comment and its line break, or nothing if there is nothing to say. */
 export function comment({ prose, tags }: Doc, indent = ''): string {
-  const text = prose.trim().replaceAll('\t', '  ');
-  const lines = text ? text.split(/\r?\n/).flatMap((line) => wrap(inert(line.trimEnd()))) : [];
+  const lines: string[] = [];
+  const text = prose.trim();
+  const needsEscape = NEEDS_ESCAPE.test(text);
+  for (const whole of text ? text.split('\n') : []) {
+    const line = needsEscape ? inert(whole.trimEnd().replaceAll('\t', '  ')) : whole.trimEnd();
+    if (line.length <= WIDTH) lines.push(line);
+    else for (const part of wrap(line)) lines.push(part);
+  }
   for (const tag of tags) lines.push(`@${inert(tag)}`);
-  if (lines.length <= 1) return lines.map((line) => `${indent}/** ${line} */\n`).join('');
-  return `${indent}/**\n${lines.map((line) => (line ? `${indent} * ${line}\n` : `${indent} *\n`)).join('')}${indent} */\n`;
+  if (lines.length <= 1) return lines.length === 0 ? '' : `${indent}/** ${lines[0]} */\n`;
+  let body = '';
+  for (const line of lines) body += line ? `${indent} * ${line}\n` : `${indent} *\n`;
+  return `${indent}/**\n${body}${indent} */\n`;
 }

@@ -146,6 +146,10 @@ describe('refusals name the cause and the place', () => {
       'repeats the version v1',
     ],
     [v1beta1, 'To convert it'],
+    [`\`\`\`yaml\n${yaml}\`\`\``, 'Remove the Markdown fence'],
+    [yaml.replace(': ', ':\u00a0'), 'There is a no-break space'],
+    [JSON.stringify(manifest, undefined, 2).replace('\n', '\n  // mine\n'), 'Neither JSON nor YAML has //'],
+    ['kind: Secret\nstringData:\n  password: a: b', /cannot read this YAML: [^\n]*$/],
     [`{{- if .Values.crds }}\n${yaml}{{- end }}`, 'helm template CHART --include-crds | opgen generate -'],
   ])('%#', (content, message) => expect(refusalOf(content)).toThrow(message));
 
