@@ -1,5 +1,4 @@
 import { messageOf, UserError } from '../common/errors.js';
-import { marksOf } from '../common/names.js';
 import { clone, isObject, type JsonObject } from '../diff/json.js';
 import { valueAt, withValueAt } from '../diff/path.js';
 import type { ConvertHandler } from '../handlers/admission.js';
@@ -7,6 +6,7 @@ import type { Host } from '../handlers/host.js';
 import { resourceName } from '../kube/kind.js';
 import { keyOf, type MetaInput } from '../kube/object.js';
 import { Deadline } from './deadline.js';
+import { bookkeepingAnnotations } from './exemptions.js';
 import { type Call, Refusal, type Route } from './http.js';
 
 /** A whole list can come in one request. */
@@ -40,11 +40,9 @@ const isConvertible = (value: unknown): value is Convertible =>
 
 /** `handlers` are those of one CRD. They wait for no index: the caches may be waiting for them. */
 export function conversionRoute(host: Host, handlers: readonly ConvertHandler[]): Route {
-  const { stateAnnotation, retryAnnotation } = marksOf(host.settings);
   const bookkeeping = [
     ['status', 'opgen'],
-    ['metadata', 'annotations', stateAnnotation],
-    ['metadata', 'annotations', retryAnnotation],
+    ...bookkeepingAnnotations(host.settings).map((key) => ['metadata', 'annotations', key]),
   ];
 
   async function take({ handler, direction, to }: Step, object: Convertible, deadline: Deadline): Promise<Convertible> {

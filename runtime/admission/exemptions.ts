@@ -41,6 +41,11 @@ export function labelRequirements({ filter }: ReviewHandler): Requirement[] {
   });
 }
 
+export function bookkeepingAnnotations(identity: Identity): string[] {
+  const { stateAnnotation, retryAnnotation, prefix } = marksOf(identity);
+  return [stateAnnotation, retryAnnotation, `${prefix}/kopf-managed`];
+}
+
 /** CEL for a part of the object before and after. Neither has a schema there, so any part may be missing. */
 const both = (path: string, absent: string): [string, string] => [
   `oldObject.${path}.orValue(${absent})`,
@@ -61,10 +66,10 @@ const byOperator = ({ homeNamespace }: Identity): string =>
  * else can ride along, and so that it holds for a laptop and for `opgen remove-finalizers` too.
  */
 function isBookkeeping(identity: Identity): string {
-  const { finalizer, stateAnnotation, retryAnnotation } = marksOf(identity);
+  const { finalizer } = marksOf(identity);
   const finalizers = both('metadata.?finalizers', '[]');
   const othersFinalizers = finalizers.map((list) => `${list}.filter(f, f != ${text(finalizer)})`) as typeof finalizers;
-  const marks = [stateAnnotation, retryAnnotation];
+  const marks = bookkeepingAnnotations(identity);
   const status = both('?status', '{}');
   // A schema may make status a text or a list.
   const statusIsMap = status.map((part) => `type(${part}) == map`).join(' && ');

@@ -29,7 +29,6 @@ export class Registration {
     private readonly host: Host,
     private readonly target: Target,
     private readonly source: CertificateSource,
-    private readonly isActive: () => boolean,
   ) {
     this.#keeper = new Keeper(host, target.kind, { name: target.name });
   }
@@ -72,7 +71,7 @@ export class Registration {
   }
 
   #desired(live: KubeObject | undefined): object | undefined {
-    const precedence = this.#isStarting || this.isActive();
+    const precedence = this.#isStarting || this.host.isActive();
     return desiredForm(this.target, live, precedence, (present) => this.source.bundleFor(present));
   }
 

@@ -54,7 +54,7 @@ function warnOfSparedHome({ definition, settings, log }: Host): void {
   log.warn(`${ids} will get no request from ${settings.homeNamespace}: it is the home namespace, which is exempt`);
 }
 
-async function onActivation(isActive: () => boolean, signal: AbortSignal, listener: () => void): Promise<void> {
+async function onActivation({ isActive, signal }: Host, listener: () => void): Promise<void> {
   for (let was = false; !signal.aborted; await sleep(100, signal)) {
     const is = isActive();
     if (is && !was) listener();
@@ -62,7 +62,7 @@ async function onActivation(isActive: () => boolean, signal: AbortSignal, listen
   }
 }
 
-export async function serveAdmission(operator: Host & { isActive?(): boolean }): Promise<Webhooks> {
+export async function serveAdmission(operator: Host): Promise<Webhooks> {
   const { settings, definition, log } = operator;
   const url = urlOf(settings);
   if (!url && !inPod() && settings.webhookPort === undefined) {
@@ -75,7 +75,6 @@ export async function serveAdmission(operator: Host & { isActive?(): boolean }):
 
   const stopping = sharedAbort();
   const host: Host = { ...operator, signal: stopping.signal };
-  const isActive = (): boolean => operator.isActive?.() ?? false;
   const server = new WebhookServer(routesOf(operator), log);
   const port = await server.listen(settings.webhookPort ?? (inPod() ? WEBHOOK_PORT : Number(url?.port)));
   if (url?.port === '0') url.port = String(port);
@@ -87,7 +86,7 @@ export async function serveAdmission(operator: Host & { isActive?(): boolean }):
     ? new CertificateFiles(host, hostName, settings.webhookCertDir)
     : new SharedAuthority(host, hostName);
   const registrations = targetsOf(definition, settings, url?.href).map(
-    (target) => new Registration(host, target, source, isActive),
+    (target) => new Registration(host, target, source),
   );
   const ready = deferred();
   const running = Promise.all([
@@ -97,7 +96,7 @@ export async function serveAdmission(operator: Host & { isActive?(): boolean }):
       publish: () =>
         Promise.all(registrations.map((registration) => registration.publish())).then(() => ready.resolve()),
     }),
-    onActivation(isActive, host.signal, () => {
+    onActivation(host, () => {
       for (const registration of registrations) registration.nudge();
     }),
   ]);
