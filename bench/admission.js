@@ -144,7 +144,7 @@ export async function benchAdmission({ rounds = 5, seconds = 1, connections = 16
     const plane = await startControlPlane();
     const client = await connect({ kubeconfig: plane.kubeconfig });
     cleanUps.push(plane.stop, () => client.close());
-    await applyManifests(client, readManifests(join(folder.path, 'dist/setup.yaml')));
+    await applyManifests(client, readManifests(join(folder.path, 'deploy/setup')));
     const flags = ['--webhook-url=https://127.0.0.1:0', '--webhook-cert-dir=.', '--health-port=0', '--log-level=warn'];
     const operator = start('dist/operator.mjs', '--kubeconfig', plane.kubeconfig, ...flags);
     const [barePort] = await once(start('bare.mjs').stdout, 'data', { signal: AbortSignal.timeout(60_000) });
