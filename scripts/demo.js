@@ -46,8 +46,7 @@ async function generate() {
 async function useWidget() {
   const wait = (condition) => run(`kubectl wait widget/gizmo --for=${condition} --timeout=120s`);
   const columns = 'custom-columns=NAME:.metadata.name,SIZE:.status.size,URL:.status.url';
-  await run('kubectl wait crd/widgets.example.com --for=create --timeout=120s');
-  await run('kubectl wait crd/widgets.example.com --for=condition=Established --timeout=120s');
+  await run('kubectl wait lease/widget-operator --namespace=widget-operator-system --for=create --timeout=120s');
   heading('Create a widget');
   await run('kubectl create -f -', {
     apiVersion: 'example.com/v1',

@@ -64,7 +64,7 @@ export const limit = on.validate(Widget, ({ object }) => {
   );
   await expect
     .poll(url)
-    .toMatch(/^Active .*system:serviceaccount:widgets-system:widgets.* cannot list resource "nodes"/s);
+    .toMatch(/^Active .*system:serviceaccount:widget-operator-system:widget-operator.* cannot list resource "nodes"/s);
   const large = () =>
     kubectl(cluster, ['create', '--dry-run=server', '-f', '-'], widget('large', { size: 9 })).catch(String);
   await expect.poll(large).toContain('too large');
@@ -99,7 +99,7 @@ test('dev --context takes over from a running operator, keeps it through a reloa
   await using _ = plane;
   const env = { KUBECONFIG: plane.kubeconfig };
   const homeless = await project.opgen(['run'], env);
-  expect(homeless).toMatchObject({ status: 1, stderr: expect.stringMatching(/widgets-system.*--install/s) });
+  expect(homeless).toMatchObject({ status: 1, stderr: expect.stringMatching(/widget-operator-system.*--install/s) });
 
   const deployed = project.start(['run', '--install'], env);
   await deployed.next(/Applied deploy\/setup/);
@@ -124,7 +124,7 @@ test('dev --context takes over from a running operator, keeps it through a reloa
   expect(await dev.stop('SIGINT')).toBe(0);
   await expect.poll(url).toBe('deployed');
   expect(await kubectl(plane, ['get', 'serviceaccounts,clusterroles,roles', '-A', '-o', 'name'])).not.toContain(
-    'widgets-dev',
+    'widget-operator-dev',
   );
 
   const killed = project.start(['dev', '--context', 'opgen-local'], env);

@@ -45,10 +45,13 @@ test.skipIf(lacks(...containerTools, 'docker-registry', 'htpasswd'))(
     const registry = await startRegistry('basic');
     const home = scratch({ 'config.json': { auths: { [registry]: { auth: basicAuth } } } });
     const env = { XDG_CACHE_HOME: home, DOCKER_CONFIG: home };
-    const pushed = await project.opgen(['build', '--base', 'host', '--image', `${registry}/widgets:v1`, '--push'], env);
+    const pushed = await project.opgen(
+      ['build', '--base', 'host', '--image', `${registry}/widget-operator:v1`, '--push'],
+      env,
+    );
     expect(pushed).toMatchObject({
       status: 0,
-      stdout: expect.stringMatching(`^${registry}/widgets@sha256:[0-9a-f]{64}\n$`),
+      stdout: expect.stringMatching(`^${registry}/widget-operator@sha256:[0-9a-f]{64}\n$`),
     });
     expect(project.read('dist/operator.yaml')).toContain(pushed.stdout.trim());
 
@@ -59,9 +62,9 @@ test.skipIf(lacks(...containerTools, 'docker-registry', 'htpasswd'))(
       kubectl(plane, ['apply', '--server-side', '-f', dist('setup.yaml'), '-f', dist('operator.yaml')]),
     ]);
     expect(again.stdout).toBe(pushed.stdout.replace(`${registry}/`, ''));
-    expect(project.read('dist/operator.yaml')).toContain('widgets:latest');
+    expect(project.read('dist/operator.yaml')).toContain('widget-operator:latest');
 
-    const token = await kubectl(plane, ['create', 'token', 'widgets', '--namespace', 'widgets-system']);
+    const token = await kubectl(plane, ['create', 'token', 'widget-operator', '--namespace', 'widget-operator-system']);
     const container = await runImage(dist('image.tar'), plane.kubeconfig, token, ['--health-port=0']);
     expect(container.user).toMatchObject({ uid: 65532, gid: 65532 });
     const status = (field: string) => kubectl(plane, ['get', 'widget', 'gizmo', '-o', `jsonpath={.status.${field}}`]);
@@ -75,9 +78,9 @@ test.skipIf(lacks(...containerTools, 'docker-registry', 'htpasswd'))(
     expect(line).toContain('src/handlers/widget.ts:13:3');
     expect(await container.stop()).toBe(0);
 
-    const requests = await readAudit(plane, 'widgets');
+    const requests = await readAudit(plane, 'widget-operator');
     expect(new Set(requests.map(({ user }) => user))).toEqual(
-      new Set(['system:serviceaccount:widgets-system:widgets']),
+      new Set(['system:serviceaccount:widget-operator-system:widget-operator']),
     );
     expect(requests.filter(({ code }) => code === 403)).toEqual([]);
   },

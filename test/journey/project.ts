@@ -18,9 +18,9 @@ export const handlers = (body: string) => ({
   'src/handlers/widget.ts': `import { on } from 'opgen';\nimport { Widget } from '../generated/example.com/v1/widget.js';\n${body}`,
 });
 
-/** A project named "widgets" outside the checkout, made by the command line. Links stand in for npm install. */
+/** A project outside the checkout, made by the command line. Links stand in for npm install. */
 export async function newProject(files: Record<string, string | object> = {}) {
-  const root = writeTree(join(scratch(), 'my widgets'), { 'package.json': { name: 'widgets' } });
+  const root = writeTree(join(scratch(), 'my widgets'), { 'package.json': {} });
   const start = (args: string[], env: NodeJS.ProcessEnv = {}) =>
     launch(process.execPath, [join(checkout, 'bin/opgen.js'), ...args], {
       cwd: root,
