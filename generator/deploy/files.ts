@@ -38,10 +38,10 @@ export async function deployFiles(folder: string, crds: readonly Crd[], report: 
 }
 
 /** deploy/ with the present CRDs, and with all that follows from the code as it was. `read` gives a file's body. */
-export function keptFiles(crds: readonly Crd[], read: (path: string) => string | undefined): Files {
+export function keptFiles(crds: readonly Crd[], read: (path: string) => string | undefined): Files | undefined {
   const earlier = (path: string, ...keys: string[]): unknown => valueAt(load(read(path) ?? '{}'), keys);
   const homeNamespace = earlier('setup/namespace.yaml', 'metadata', 'name');
-  if (typeof homeNamespace !== 'string') return new Map();
+  if (typeof homeNamespace !== 'string') return undefined;
   return new Map([
     ...setupBase(homeNamespace, crds, ({ name }) => earlier(`setup/${name}.yaml`, 'spec', 'conversion')),
     ...base(

@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, rmdirSync, rmSync, writeFileSync } from 'node:fs
 import { dirname, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { type BuildFailure, build, type Message, type Plugin } from 'esbuild';
-import { UserError } from '../../runtime/common/errors.js';
+import { messageOf, UserError } from '../../runtime/common/errors.js';
 import { banner } from '../bundle/bundle.js';
 import { readPackage } from '../bundle/project.js';
 import { OPERATOR_FILE } from '../project/layout.js';
@@ -39,8 +39,7 @@ export async function loadOperator<T>(root: string, read: (files: string[]) => P
   const file = join(root, '.opgen', `outline-${randomUUID()}.mjs`);
   try {
     const { text, sources } = await compile(root, file);
-    mkdirSync(dirname(file), { recursive: true });
-    writeFileSync(file, text);
+    write(file, text);
     await new Promise((sent) => child.send(pathToFileURL(file).href, sent));
     const findings = await read(sources);
     const timer = setTimeout(() => child.kill('SIGKILL'), LIMIT_SECONDS * 1000);
@@ -55,6 +54,15 @@ export async function loadOperator<T>(root: string, read: (files: string[]) => P
     } catch {
       // Something else is kept there.
     }
+  }
+}
+
+function write(file: string, text: string): void {
+  try {
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, text);
+  } catch (error) {
+    throw new UserError(`Cannot write to ${dirname(file)}, where the operator is loaded from: ${messageOf(error)}`);
   }
 }
 

@@ -23,10 +23,7 @@ export interface GenerateOptions {
   readonly report?: Report;
 }
 
-/**
- * Brings a project up to date with its CRDs, and returns what that changed. If it throws, nothing has changed, except
- * that code which cannot be loaded still gets its types: it may take them to mend it.
- */
+/** Brings a project up to date with its CRDs, and returns what that changed. If it throws, nothing has changed. */
 export async function generateProject(dir: string, options: GenerateOptions = {}): Promise<readonly Change[]> {
   const { sources = [], external = false, check = false, report = () => {} } = options;
   const changes = new Changes(resolve(dir));
@@ -47,7 +44,6 @@ export async function generateProject(dir: string, options: GenerateOptions = {}
   const code = new UserCode(changes);
   reportRemoved(removed, all, code, report);
 
-  let failure: UserError | undefined;
   const stageDeploy = async () => {
     const [{ deployFiles, keptFiles }, { LoadError }] = await Promise.all([
       import('../deploy/files.js'),
@@ -56,25 +52,27 @@ export async function generateProject(dir: string, options: GenerateOptions = {}
     const deploy = new OwnedFolder(changes, 'deploy');
     const files = await deployFiles(changes.root, [...own], report).catch((error: unknown) => {
       if (!(error instanceof LoadError)) throw error;
-      const problem = `${OPERATOR_FILE} cannot be loaded, so the RBAC rules and webhooks in deploy/ are left as they were.\n${error.message}`;
+      const problem = `${OPERATOR_FILE} cannot be loaded, so`;
       // The code is bound to be broken by a kind that has just gone, and may be by types that are stale.
-      if (removed.length === 0 && !(check && changes.list.length > 0)) failure = new UserError(problem);
-      else report(`Warning: ${problem}`);
-      return failure ? undefined : keptFiles([...own], (path) => deploy.body(path));
+      if (removed.length === 0 && !(check && changes.list.length > 0))
+        throw new UserError(`${problem} its RBAC rules are unknown, and nothing was changed.\n${error.message}`);
+      report(`Warning: ${problem} the RBAC rules and webhooks in deploy/ are left as they were.\n${error.message}`);
+      return keptFiles([...own], (path) => deploy.body(path));
     });
     for (const [path, text] of files ?? []) deploy.write(path, text);
     if (files) deploy.sweep();
   };
-  if (!check) {
-    await changes.transact(async () => {
-      const { stageScaffold } = await import('./scaffold.js');
-      await stageScaffold(changes, { own: [...own], known, code }, report);
-      // The manifests follow from the user's code, which must be on disk by then.
-      changes.apply();
-      await stageDeploy();
-    });
-  } else if (isProject) await stageDeploy();
-  if (failure) throw failure;
+  if (check) {
+    if (isProject) await stageDeploy();
+    return changes.list;
+  }
+  await changes.transact(async () => {
+    const { stageScaffold } = await import('./scaffold.js');
+    await stageScaffold(changes, { own: [...own], known, code }, report);
+    // The manifests follow from the user's code, which must be on disk by then.
+    changes.apply();
+    await stageDeploy();
+  });
   return changes.list;
 }
 

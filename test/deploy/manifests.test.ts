@@ -7,7 +7,9 @@ import { distManifests } from '../../generator/deploy/dist.js';
 import { ConfigMap, Secret } from '../../runtime/k8s/index.js';
 import { createApi } from '../../runtime/kube/api.js';
 import { connect } from '../../runtime/kube/client.js';
+import { readKubeconfig, writeKubeconfig } from '../../runtime/testing/kubeconfig.js';
 import { actAsServiceAccount } from '../../runtime/testing/service-account.js';
+import { readAudit } from '../support/audit.js';
 import { kubectl } from '../support/kubectl.js';
 import { scratch, writeTree } from '../support/scratch.js';
 import { generate, generated, projectFiles, widgetCrd } from './project.js';
@@ -17,7 +19,7 @@ const APPLY = ['apply', '--server-side', '--validate=strict', '--warnings-as-err
 
 let plane: ControlPlane;
 beforeAll(async () => {
-  plane = await startControlPlane();
+  plane = await startControlPlane({ audit: true });
 });
 afterAll(() => plane?.stop());
 
@@ -80,6 +82,22 @@ test('the API server takes dist/ strictly, and its pods pass the restricted prof
     expect(spec.template.metadata.labels).toEqual(service.spec.selector);
     expect(portOf(service.spec.ports.find((each) => each.port === port).targetPort)).toBe(9443);
   }
+
+  // The shipped rules let it give each of them its certificate.
+  const kubeconfig = join(root, 'kubeconfig');
+  const token = await kubectl(plane, ['create', 'token', 'op', '-n', 'home']);
+  await writeKubeconfig(kubeconfig, { ...(await readKubeconfig(plane.kubeconfig)), token });
+  const { default: built } = await import(join(root, 'src/operator.ts'));
+  const running = await built.start({ kubeconfig, webhookPort: 0, healthPort: 0, logLevel: 'warn' });
+  onTestFinished(() => running.stop());
+  const registered = () =>
+    kubectl(plane, ['get', '-o', 'json', 'crd,validatingwebhookconfigurations,mutatingwebhookconfigurations']);
+  await expect.poll(async () => (await registered()).match(/"caBundle"/g), { interval: 250 }).toHaveLength(3);
+  await running.stop();
+  const refused = (await readAudit(plane, 'op')).filter(
+    ({ code, resource }) => code === 403 && resource !== 'namespaces',
+  );
+  expect(refused).toEqual([]);
 
   await kubectl(plane, ['delete', '-f', '-'], operator);
   expect(await kubectl(plane, ['get', '-o', 'name', 'crd/widgets.example.com', 'namespace/home'])).toMatch(

@@ -152,11 +152,11 @@ describe('code that cannot be loaded', () => {
     expect(existsSync(join(shared.path, '.opgen'))).toBe(false);
   });
 
-  test('still gets its types, and fails a check', async () => {
-    const files = { ...projectFiles('const = 1;'), 'crds/widget.yaml': widgetCrd.replace(' color:', ' shade:') };
-    await expect(generate(shared.path, files)).rejects.toThrow('src/operator.ts cannot be loaded');
-    expect(read('src/generated/example.com/v1/widget.ts')).toContain('shade?:');
-    await expect(generate(shared.path, {}, true)).rejects.toThrow('cannot be loaded');
+  test('fails a check, and has the new types taken back', async () => {
+    await expect(generate(shared.path, projectFiles('const = 1;'), true)).rejects.toThrow('cannot be loaded');
+    const files = { 'crds/widget.yaml': widgetCrd.replace(' color:', ' shade:') };
+    await expect(generate(shared.path, files)).rejects.toThrow('nothing was changed');
+    expect(read('src/generated/example.com/v1/widget.ts')).toContain('color?:');
   });
 
   test('does not keep a CRD from being removed', async () => {

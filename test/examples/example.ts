@@ -10,7 +10,7 @@ const leftOver = ['node_modules', 'dist', 'deploy', 'generated', '.opgen'];
 export const examplesFolder = join(checkout, 'examples');
 
 /** A copy of an example as Git has it. Links stand in for npm install. */
-export function copyExample(name: string) {
+export function copyExample(name: string, variables: NodeJS.ProcessEnv = {}) {
   const root = scratch();
   cpSync(join(examplesFolder, name), root, { recursive: true, filter: (path) => !leftOver.includes(basename(path)) });
   mkdirSync(join(root, 'node_modules'));
@@ -21,7 +21,9 @@ export function copyExample(name: string) {
 
   /** Runs a program of one of its packages, and gives what that wrote to stderr. */
   const run = async (program: string, ...args: string[]) => {
-    const env = Object.entries({ ...process.env, NO_COLOR: '1' }).filter(([key]) => !/^(VITEST|NODE_ENV)/.test(key));
+    const env = Object.entries({ ...process.env, ...variables, NO_COLOR: '1' }).filter(
+      ([key]) => !/^(VITEST|NODE_ENV)/.test(key),
+    );
     const child = launch(process.execPath, [join('node_modules', program), ...args], {
       cwd: root,
       env: Object.fromEntries(env),

@@ -4,18 +4,20 @@ import { expect, test } from 'vitest';
 import { readAudit } from '../support/audit.js';
 import { containerTools, runImage } from '../support/container.js';
 import { kubectl } from '../support/kubectl.js';
+import { scratch } from '../support/scratch.js';
 import { lacks } from '../support/tools.js';
 import { copyExample } from './example.js';
 
 test.skipIf(lacks(...containerTools))('the web app runs from its image, with only its own RBAC', async () => {
-  const { root, run } = copyExample('web-app');
-  await run('opgen/bin/opgen.js', 'build', '--base', 'host');
+  const { root, run } = copyExample('web-app', { XDG_CACHE_HOME: scratch() });
   await using plane = await startControlPlane({ audit: true, controllerManager: true });
   const k = (command: string) => kubectl(plane, command.split(' '));
   const apply = (path: string) => kubectl(plane, ['apply', '--server-side', '-f', join(root, path)]);
+  // Early, since the garbage collector looks for new CRDs only twice a minute.
+  await apply('crds');
+  await run('opgen/bin/opgen.js', 'build', '--base', 'host');
   await apply('dist/setup.yaml');
   await apply('dist/operator.yaml');
-  await k('wait --for=condition=Established crd/webapps.example.com');
 
   const token = await k('create token web-app -n web-app-system');
   const container = await runImage(join(root, 'dist/image.tar'), plane.kubeconfig, token, ['--health-port=0']);
@@ -28,7 +30,6 @@ test.skipIf(lacks(...containerTools))('the web app runs from its image, with onl
   await k('wait --for=condition=Ready webapp/shop --timeout=60s');
 
   await k('delete webapp shop');
-  // The garbage collector looks for new CRDs twice a minute.
   await expect.poll(children, { interval: 500, timeout: 120_000 }).toBe('');
   expect(await k('get configmap shop -o name')).toBe('configmap/shop');
   expect(await container.stop()).toBe(0);
