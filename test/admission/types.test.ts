@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { compilers, folder, typeErrors } from '../generator/support.js';
+import { sized } from '../support/size.js';
 
 const source = `
 import { defineKind, type MutateContext, type NamespacedMeta, on } from 'opgen';
@@ -67,6 +68,8 @@ on.convert(V1, V2, {
 });
 `;
 
-test.each([compilers['5.9'], compilers[7]])('%s types handlers for what arrives', async (compiler) => {
+const tried = [compilers[7], compilers['5.9'], compilers[6]].slice(0, sized(1, 3));
+
+test.each(tried)('%s types handlers for what arrives', async (compiler) => {
   expect(await typeErrors(folder({ 'handlers.ts': source }), compiler)).toEqual([]);
 });
