@@ -1,16 +1,12 @@
 import { isEmpty, isObject, own } from './json.js';
 
 /**
- * Whether `live` has all that `wanted` says. The server's defaults may stand beside it, and the server drops empty values.
+ * Whether `live` has all that `wanted` says. The server's defaults may stand beside it, and the server drops empty texts and lists.
  * A selector is replaced whole by an apply, so there an extra key is a difference.
  */
 export function covers(live: unknown, wanted: unknown, key = ''): boolean {
-  if (live == null)
-    return (
-      !wanted ||
-      (typeof wanted === 'object' &&
-        Object.values(wanted).every((item) => !Array.isArray(wanted) && covers(undefined, item)))
-    );
+  // Not false, 0 or {}: left out, those can mean something else, as `automountServiceAccountToken` does.
+  if (live == null) return wanted == null || wanted === '' || (Array.isArray(wanted) && wanted.length === 0);
   if (Array.isArray(wanted))
     return Array.isArray(live) && live.length === wanted.length && wanted.every((item, i) => covers(live[i], item));
   if (!isObject(wanted)) return live === wanted;

@@ -41,6 +41,7 @@ export function defineKind<
 }
 
 /** `widgets.example.com`: the name of a kind whatever its version, as kubectl and RBAC know it. */
-export const resourceName = ({ plural, group }: KindDefinition): string => (group ? `${plural}.${group}` : plural);
+export const resourceName = ({ plural, group }: Pick<KindDefinition, 'plural' | 'group'>): string =>
+  group ? `${plural}.${group}` : plural;
 
 export const kindKey = (kind: KindDefinition): string => `${resourceName(kind)}/${kind.version}`;

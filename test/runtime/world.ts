@@ -1,3 +1,7 @@
+import { execFile } from 'node:child_process';
+import { tmpdir } from 'node:os';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import { defineKind, defineOperator } from 'opgen';
 import { startControlPlane, startFaultProxy, testOperator } from 'opgen/testing';
 import { afterAll, beforeAll, expect } from 'vitest';
@@ -5,6 +9,8 @@ import { createApi, resourceOf } from '../../runtime/kube/api.js';
 import { connect } from '../../runtime/kube/client.js';
 import { applyManifests } from '../../runtime/kube/manifests.js';
 import { isWrite, readAudit } from '../support/audit.js';
+
+const cli = fileURLToPath(new URL('../../bin/opgen.js', import.meta.url));
 
 const kindOf = (kind, facts) =>
   defineKind({
@@ -138,6 +144,7 @@ export function useWorlds(options = {}) {
           homeNamespace: home,
           namespaces: [namespace],
           shutdownGrace: '200ms',
+          leaseDuration: '2m',
           handlers: [handlers],
           ...config,
         }),
@@ -154,6 +161,16 @@ export function useWorlds(options = {}) {
         onTestFinished(() => t.stop());
         return t;
       },
+
+      /** Runs the command line for this world's operator, outside any project. */
+      cli: (...args) =>
+        promisify(execFile)(
+          process.execPath,
+          [cli, ...args, '--name', namespace, '--home-namespace', home, '--kubeconfig', plane.kubeconfig],
+          { cwd: tmpdir() },
+        )
+          .catch((failure) => failure)
+          .then(({ stdout, stderr, code = 0 }) => ({ stdout, stderr, code })),
 
       requests: async (operator = namespace) =>
         (await readAudit(plane, operator)).filter(({ resource }) => resource !== 'leases'),

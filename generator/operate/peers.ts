@@ -1,0 +1,78 @@
+import { UserError } from '../../runtime/common/errors.js';
+import { sleep } from '../../runtime/common/time.js';
+import { Lease } from '../../runtime/k8s/index.js';
+import { resourceOf } from '../../runtime/kube/api.js';
+import { hasCode } from '../../runtime/kube/api-error.js';
+import { isPaused, leaseMetadata, leaseSelector, PAUSED, peerOf } from '../../runtime/peering/leases.js';
+import type { Deployed } from './operator.js';
+
+const secondsSinceRenewal = ({ spec }: Lease): number =>
+  Math.max(0, Math.round((Date.now() - Date.parse(spec.renewTime ?? '')) / 1000));
+
+/** By this machine's clock, which is good enough to show and is never acted on by a replica. */
+const looksAlive = (lease: Lease): boolean => secondsSinceRenewal(lease) <= (lease.spec.leaseDurationSeconds ?? 0);
+
+const lockOf = ({ client, marks, homeNamespace }: Deployed): Promise<Lease | undefined> =>
+  resourceOf(client, Lease).get({ name: marks.name, namespace: homeNamespace });
+
+export async function activeReplica(operator: Deployed): Promise<string | undefined> {
+  const lock = await lockOf(operator);
+  return (lock && looksAlive(lock) && lock.spec.holderIdentity) || undefined;
+}
+
+export async function describePeers({
+  client,
+  marks,
+  homeNamespace,
+}: Deployed): Promise<{ summary: string; rows: string[][] }> {
+  const leases = await resourceOf(client, Lease).list(homeNamespace, { labelSelector: leaseSelector(marks.name) });
+  const lock = leases.find(({ metadata }) => metadata.name === marks.name);
+  const rows = leases.flatMap((lease) => {
+    const peer = peerOf(lease);
+    const role = !looksAlive(lease) ? 'silent' : peer?.identity === lock?.spec.holderIdentity ? 'active' : 'standby';
+    return peer ? [[peer.identity, role, String(peer.priority), `${secondsSinceRenewal(lease)}s ago`, peer.scope]] : [];
+  });
+  const state = isPaused(lock)
+    ? 'is paused'
+    : rows.some(([, role]) => role === 'active')
+      ? 'is running'
+      : 'has no active replica';
+  return {
+    summary: `${marks.name} in ${homeNamespace} ${state}`,
+    rows: rows.length > 0 ? [['REPLICA', 'ROLE', 'PRIORITY', 'SEEN', 'SCOPE'], ...rows] : [],
+  };
+}
+
+/** Resolves when the active replica has stopped its handlers. */
+export async function pause(operator: Deployed, report: (message: string) => void): Promise<void> {
+  const { client, marks, homeNamespace: namespace } = operator;
+  const leases = resourceOf(client, Lease);
+  if (!(await lockOf(operator))) {
+    report(`Warning: no replica of ${marks.name} has run in ${namespace} yet. It will start paused.`);
+    await leases
+      .create(namespace, { metadata: leaseMetadata(marks.name) })
+      .catch((error) => hasCode(error, 409) || Promise.reject(error));
+  }
+  await leases.patch(
+    { name: marks.name, namespace },
+    { metadata: { annotations: { [PAUSED]: new Date().toISOString() } } },
+  );
+  for (const deadline = Date.now() + 120_000; await activeReplica(operator); await sleep(100)) {
+    if (Date.now() > deadline)
+      throw new UserError(
+        `The pause is set, but ${await activeReplica(operator)} has handlers that have not stopped. Its /healthz names them`,
+      );
+  }
+}
+
+/** False if it was not paused. */
+export async function resume(operator: Deployed): Promise<boolean> {
+  const lock = await lockOf(operator);
+  if (!lock)
+    throw new UserError(
+      `No replica of ${operator.marks.name} has run in ${operator.homeNamespace}. Check --name and --home-namespace`,
+    );
+  if (isPaused(lock))
+    await resourceOf(operator.client, Lease).patch(lock.metadata, { metadata: { annotations: { [PAUSED]: null } } });
+  return isPaused(lock);
+}

@@ -1,0 +1,257 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+import { on, resource } from 'opgen';
+import { Lease } from 'opgen/k8s';
+import { describe, expect, test } from 'vitest';
+import { messages, until, useWorlds, Widget } from './world.js';
+
+const newWorld = useWorlds();
+const program = fileURLToPath(new URL('replica.js', import.meta.url));
+
+async function startReplica(w, context, { via = w.plane, flags = [], env = {} } = {}) {
+  const settings = [
+    '--name',
+    w.name,
+    '--namespace',
+    w.namespace,
+    '--home-namespace',
+    w.home,
+    '--kubeconfig',
+    via.kubeconfig,
+  ];
+  const child = spawn(
+    process.execPath,
+    [program, ...settings, '--health-port=0', '--log-format=json', '--lease-duration=5s', ...flags],
+    { env: { ...process.env, ...env } },
+  );
+  context.onTestFinished(() => void child.kill('SIGKILL'));
+  const [acts, logs] = [[], []];
+  createInterface(child.stdout).on('line', (line) => acts.push(JSON.parse(line)));
+  createInterface(child.stderr).on('line', (line) =>
+    logs.push(line.startsWith('{') ? JSON.parse(line) : { msg: line }),
+  );
+  const said = (pattern) => logs.filter(({ msg }) => pattern.test(msg));
+  const [{ healthPort }] = await until(() => said(/^(Active|Standing by)/)[0] && said(/^Started/));
+  return {
+    child,
+    said,
+    exited: once(child, 'close'),
+    did: (what, name = undefined) => acts.filter((act) => act.what === what && (!name || act.name === name)),
+    health: async () => (await fetch(`http://127.0.0.1:${healthPort}/healthz`)).json(),
+  };
+}
+
+/** Waits until a replica that has just started has also shown its peers that it is there. */
+const announced = (w, count) =>
+  until(async () => (await w.api.list(Lease, { namespace: w.home })).length === count + 1);
+
+describe('replicas as processes', () => {
+  test('one of three is active; SIGTERM and kill -9 pass the work on, with no relist and no repeat', async (context) => {
+    const w = await newWorld(context);
+    let replicas = await Promise.all([1, 2, 3].map(() => startReplica(w, context)));
+    const all = replicas;
+    const handledBy = async (name) => {
+      await w.make(Widget, name);
+      await until(async () => (await w.read(Widget, name)).status);
+      return until(() => replicas.find((replica) => replica.did('create', name).length > 0));
+    };
+    const first = await handledBy('a');
+    await announced(w, 3);
+    expect((await w.cli('status')).stdout.match(/ (active|standby) /g).sort()).toEqual([
+      ' active ',
+      ' standby ',
+      ' standby ',
+    ]);
+    for (const replica of replicas) await until(async () => (await replica.health()).probes.indexed.includes('a'));
+
+    first.child.kill('SIGTERM');
+    expect(await first.exited).toEqual([0, null]);
+    replicas = replicas.filter((replica) => replica !== first);
+    const second = await handledBy('b');
+    second.child.kill('SIGKILL');
+    replicas = replicas.filter((replica) => replica !== second);
+    await handledBy('c');
+    await announced(w, 1);
+
+    expect(all.flatMap((replica) => replica.did('create').map(({ name }) => name)).sort()).toEqual(['a', 'b', 'c']);
+    const lists = (await w.requests()).filter(
+      ({ verb, resource, uri }) => verb === 'list' && resource === 'widgets' && !/limit=1$/.test(uri),
+    );
+    expect(lists).toHaveLength(3);
+  });
+
+  test('a higher priority takes over once the handlers have stopped, and the work returns when it leaves', async (context) => {
+    const w = await newWorld(context);
+    const deployed = await startReplica(w, context);
+    await w.make(Widget, 'clock');
+    await w.make(Widget, 'slow', { spec: { hang: true } });
+    await until(() => deployed.did('create', 'slow').length === 1 && deployed.did('tick').length > 0);
+    const laptop = await startReplica(w, context, { env: { OPGEN_PRIORITY: '100' }, flags: ['--namespace', 'extra'] });
+    await until(() => laptop.did('create', 'slow').length === 1 && laptop.did('tick').length > 5);
+    const lastAct = Math.max(...['stopped', 'tick'].map((what) => deployed.did(what).at(-1).at));
+    expect(Math.min(laptop.did('create')[0].at, laptop.did('tick')[0].at)).toBeGreaterThanOrEqual(lastAct);
+    expect(deployed.did('refused')).toHaveLength(1);
+
+    await w.make(Widget, 'later');
+    await until(
+      async () => (await deployed.health()).probes.indexed.includes('later') && (await w.read(Widget, 'later')).status,
+    );
+    await until(() => deployed.said(/serves "extra,world-\d+" and this replica/).length === 1);
+    laptop.child.kill('SIGINT');
+    await until(() => deployed.did('create', 'slow').length === 2);
+    expect(deployed.did('create', 'later')).toEqual([]);
+  });
+
+  test.for(['cut off', 'frozen'])(
+    'a leader that is %s stops before another starts, and rejoins unaided',
+    async (how, context) => {
+      const w = await newWorld(context);
+      const proxy = await w.proxy();
+      const leader = await startReplica(w, context, { via: proxy });
+      const standby = await startReplica(w, context);
+      await w.make(Widget, 'clock');
+      await w.make(Widget, 'slow', { spec: { hang: true } });
+      await until(() => leader.did('create', 'slow').length === 1 && leader.did('tick').length > 0);
+
+      const cut = how === 'cut off' ? proxy.inject({ resource: 'leases' }, { stall: true }) : undefined;
+      if (!cut) leader.child.kill('SIGSTOP');
+      await until(() => standby.did('tick').length > 0);
+      cut?.remove();
+      leader.child.kill('SIGCONT');
+      await until(() => leader.said(/^Standing by/).length > 0 && leader.did('refused').length === 1);
+      // A frozen process may finish the one line that it was writing.
+      expect(leader.did('tick').filter(({ at }) => at >= standby.did('tick')[0].at).length).toBeLessThanOrEqual(
+        cut ? 0 : 1,
+      );
+      if (cut) expect(leader.did('stopped')[0].at).toBeLessThan(standby.did('create', 'slow')[0]?.at ?? Infinity);
+      expect((await w.read(Widget, 'slow')).status?.late).toBeUndefined();
+
+      standby.child.kill('SIGTERM');
+      await until(() => leader.did('create', 'slow').length === 2);
+    },
+  );
+});
+
+describe.concurrent('replicas', () => {
+  const counting = (calls) => ({
+    made: on.create(Widget, ({ object }) => void calls.push(`create ${object.metadata.name}`)),
+    edited: on.update(Widget, ({ old, object }) => void calls.push(`update ${old.spec.size}>${object.spec.size}`)),
+    removed: on.delete(Widget, ({ object }) => void calls.push(`delete ${object.metadata.name}`)),
+    after: on.delete(Widget, { finalizer: false }, ({ object }) => void calls.push(`after ${object.metadata.name}`)),
+  });
+
+  test.for([
+    ['status', 'widgets'],
+    ['external', 'widgets'],
+    ['external', 'secrets'],
+  ])('a standby whose cache lags repeats nothing (%s store, %s held back)', async ([store, lagging], context) => {
+    const w = await newWorld(context);
+    const [calls, proxy] = [[], await w.proxy()];
+    const resources = [resource(Widget, { store })];
+    const leader = await w.start(counting(calls), { resources });
+    for (const name of ['edited', 'removed'])
+      await leader.settle().then(() => w.make(Widget, name, { spec: { size: 1 } }));
+    await leader.settle();
+    const standby = await w.start(counting(calls), { resources, via: proxy });
+    await standby.settle();
+    const held = proxy.inject({ resource: lagging }, { hold: 'events' });
+    for (const act of [
+      () => w.edit(Widget, 'edited', { spec: { size: 2 } }),
+      () => w.edit(Widget, 'edited', { spec: { size: 3 } }),
+      () => w.make(Widget, 'new'),
+      () => w.remove(Widget, 'removed'),
+    ]) {
+      await act();
+      await leader.settle();
+    }
+    const completed = [...calls];
+    await leader.stop();
+    await until(
+      () =>
+        standby.operator.isActive &&
+        proxy.requests.some(({ url, status }) => url.endsWith('widgets?limit=1') && status),
+    );
+    held.remove();
+    await standby.settle();
+    await w.edit(Widget, 'edited', { spec: { size: 4 } });
+    await standby.settle();
+    expect(completed).toEqual([
+      'create edited',
+      'create removed',
+      'update 1>2',
+      'update 2>3',
+      'create new',
+      'delete removed',
+      'after removed',
+    ]);
+    expect(calls).toEqual([...completed, 'update 3>4']);
+  });
+
+  test('a standby remembers what an object was before it matched', async (context) => {
+    const w = await newWorld(context);
+    const calls = [];
+    const labels = { managed: 'yes' };
+    const t = await w.start(
+      ['create', 'update'].map((id) => on[id](Widget, { id, labels }, () => void calls.push(id))),
+    );
+    await t.settle();
+    expect((await w.cli('pause')).stdout).toBe(`${w.name} is paused\n`);
+    expect(t.operator.isActive).toBe(false);
+    await w.make(Widget, 'a');
+    await w.edit(Widget, 'a', { metadata: { labels } });
+    await t.settle();
+    expect(calls).toEqual([]);
+    await w.cli('resume');
+    await until(() => calls.length > 0);
+    await t.settle();
+    expect(calls).toEqual(['update']);
+  });
+
+  test('a pause outlasts a restart', async (context) => {
+    const w = await newWorld(context);
+    const calls = [];
+    const t = await w.start(counting(calls));
+    await w.cli('pause');
+    await t.restart(() => w.make(Widget, 'a'));
+    await t.settle();
+    expect([calls, (await w.cli('status')).stdout]).toEqual([[], expect.stringContaining('is paused')]);
+    await w.cli('resume');
+    await until(() => calls.length === 1);
+  });
+
+  test("when everyone's Lease calls stall nobody leads, and election resumes unaided", async (context) => {
+    const w = await newWorld(context);
+    const [calls, proxy] = [[], await w.proxy()];
+    const both = [
+      await w.start(counting(calls), { via: proxy, leaseDuration: '4s' }),
+      await w.start(counting(calls), { via: proxy, leaseDuration: '4s' }),
+    ];
+    const active = () => both.filter(({ operator }) => operator.isActive).length;
+    await until(() => active() === 1);
+    const stall = proxy.inject({ resource: 'leases' }, { stall: true });
+    await until(() => active() === 0);
+    await w.make(Widget, 'a');
+    await until(() =>
+      both.every((t) => messages(t, 'error').some((line) => line.startsWith(`Lease ${w.home}/${w.name}:`))),
+    );
+    expect(calls).toEqual([]);
+    stall.remove();
+    await until(() => expect(active()).toBeLessThan(2) && calls.length === 1);
+  });
+
+  test("a deleted Lease and another machine's wrong clock make no second leader", async (context) => {
+    const w = await newWorld(context);
+    const [leader, standby] = [await w.start({}), await w.start({})];
+    const lock = { name: w.name, namespace: w.home };
+    const { holderIdentity } = (await w.api.patch(Lease, lock, { spec: { renewTime: '2001-01-01T00:00:00.000000Z' } }))
+      .spec;
+    await w.api.delete(Lease, lock);
+    expect((await until(() => w.api.get(Lease, lock))).spec.holderIdentity).toBe(holderIdentity);
+    expect([leader.operator.isActive, messages(standby).filter((line) => line.startsWith('Active'))]).toEqual([
+      true,
+      [],
+    ]);
+  });
+});
