@@ -1,0 +1,69 @@
+// The checks of what is left in the cluster and in the processes.
+
+/** A replica's 64 sockets for requests, and those for its watches and Leases. */
+const MOST_SOCKETS = 64 + 24;
+/** Compiled code and the bounded memory of Events come to less than this. */
+const MOST_GROWTH = 3 * 2 ** 20;
+
+const failing = (check, messages) => messages.map((message) => ({ check, message }));
+
+/** `objects` are the live subjects; `states` the uids that have a Secret; `children` a map from name to size. */
+export function checkCluster({ objects, states, children, leases, problems }, replicas) {
+  const about = (test, what) => objects.filter(test).map(({ name }) => `${name} ${what}`);
+  const external = objects.filter(({ store }) => store === 'external').map(({ uid }) => uid);
+  return [
+    ...failing('finalizer', [
+      ...about(({ isTerminating }) => isTerminating, 'is still terminating'),
+      ...about(({ hasFinalizer }) => !hasFinalizer, 'lacks its finalizer'),
+    ]),
+    ...failing('reconcile', [
+      ...about(({ child, size }) => child && children[child] !== size, 'has no child of its size'),
+      ...about(({ child, size, status }) => child && status?.size !== size, 'has another size in its status'),
+    ]),
+    ...failing('state', [
+      ...about(({ store, status }) => store === 'status' && !status?.provisioned, "lacks its create handler's status"),
+      ...about(({ store, uid }) => store === 'external' && !states.includes(uid), 'has no state'),
+    ]),
+    ...failing('orphan', [
+      ...states.filter((uid) => !external.includes(uid)).map((uid) => `the state of ${uid} is left`),
+      ...Object.keys(children)
+        .filter((name) => !objects.some(({ child }) => child === name))
+        .map((name) => `the child ${name} is left`),
+      ...(leases > replicas + 1 ? [`${leases} Leases are left for ${replicas} replicas`] : []),
+    ]),
+    ...failing('health', problems),
+  ];
+}
+
+/** `requests` and `journal` are those of a time in which nobody else touched the cluster. */
+export const checkSilence = (requests, journal) =>
+  failing('silence', [
+    ...requests.filter(isWrite).map(({ verb, url }) => `${verb} ${url}`),
+    ...journal
+      .filter(({ type, handler }) => type === 'start' && handler !== 'mirror')
+      .map(({ handler, uid }) => `${handler} ran for ${uid}`),
+  ]);
+
+export const isWrite = ({ verb, resource }) => resource !== 'leases' && !['get', 'list', 'watch'].includes(verb);
+
+/** The least heap of each quarter of the samples: what is in flight only adds to it. */
+export const heapByQuarter = (samples) =>
+  [0, 1, 2, 3].map((n) => Math.min(...samples.slice((n * samples.length) / 4, ((n + 1) * samples.length) / 4)));
+
+export function checkResources({ heap, sockets }) {
+  // The first quarter is for warming up.
+  const [, warm, , last] = heapByQuarter(heap);
+  return [
+    ...failing('heap', last - warm <= MOST_GROWTH ? [] : [`it grew from ${warm} to ${last} bytes`]),
+    ...failing('sockets', sockets <= MOST_SOCKETS ? [] : [`a replica had ${sockets} open`]),
+  ];
+}
+
+/** A soak that did not do what it is for proves nothing. */
+export const checkFired = (counts, least = {}) =>
+  failing(
+    'never fired',
+    Object.entries(counts)
+      .filter(([name, count]) => count < (least[name] ?? 1))
+      .map(([name, count]) => `${name}: ${count} of ${least[name] ?? 1}`),
+  );

@@ -1,0 +1,80 @@
+// npm run soak [-- --short] [--keep] [--seed TEXT] [--seconds N] [--objects N] [--blows N]
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { soak } from './soak.js';
+
+const forms = {
+  whole: {
+    seconds: 600,
+    objects: 500,
+    blows: 20,
+    editsPerSecond: 15,
+    lease: 5000,
+    lanes: 1,
+    faults: { duration: [500, 3000], rest: 1500 },
+    silence: 30_000,
+  },
+  short: {
+    seconds: 18,
+    objects: 40,
+    blows: 2,
+    editsPerSecond: 12,
+    lease: 3000,
+    lanes: 2,
+    faults: { duration: [500, 1000], rest: 700 },
+    silence: 2000,
+  },
+};
+
+const text = { type: 'string' };
+const {
+  short,
+  keep,
+  seed = '1',
+  ...sizes
+} = parseArgs({
+  options: {
+    short: { type: 'boolean' },
+    keep: { type: 'boolean' },
+    seed: text,
+    seconds: text,
+    objects: text,
+    blows: text,
+  },
+}).values;
+const form = { ...forms[short ? 'short' : 'whole'] };
+for (const [name, value] of Object.entries(sizes)) {
+  if (!/^[1-9]\d*$/.test(value)) {
+    console.error(`--${name} must be a whole number above 0, not "${value}"`);
+    process.exit(2);
+  }
+  form[name] = Number(value);
+}
+
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.once(signal, () => process.exit(1));
+const folder = mkdtempSync(join(tmpdir(), 'opgen-soak-'));
+const journalPath = join(folder, 'journal.jsonl');
+const say = (what) => console.error(`${process.uptime().toFixed(0).padStart(4)} s  ${what}`);
+say(`Seed ${seed}, ${form.objects} objects, at least ${form.seconds} s. The journal is ${journalPath}`);
+
+const blows = { kill: form.blows, freeze: form.blows, partition: Math.ceil(form.blows / 4) };
+const { counts, violations } = await soak({ ...form, blows, seed, journalPath, say });
+say('Done');
+
+for (const [heading, figures] of Object.entries(counts)) {
+  console.log(heading);
+  for (const [name, figure] of Object.entries(figures)) console.log(`${String(figure).padStart(8)}  ${name}`);
+}
+for (const check of new Set(violations.map(({ check }) => check))) {
+  const found = violations.filter((violation) => violation.check === check);
+  console.log(`FAILED ${check}: ${found.length}`);
+  for (const { message } of found.slice(0, 10)) console.log(`  ${message}`);
+}
+if (violations.length > 0) console.log(`The journal is kept: ${journalPath}`);
+else {
+  console.log('Every promise was kept.');
+  if (!keep) rmSync(folder, { recursive: true });
+}
+process.exitCode = violations.length > 0 ? 1 : 0;

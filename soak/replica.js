@@ -1,0 +1,96 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+
+const script = new URL('operator.js', import.meta.url);
+
+/** A place for an operator process, behind a fault proxy of its own. */
+export class Replica {
+  isActive = false;
+  isFrozen = false;
+  healthPort;
+  #child;
+  #starts = 0;
+
+  constructor(label, proxy, { journalPath, write, seed, lease }) {
+    Object.assign(this, { label, proxy, journalPath, write, seed, lease });
+  }
+
+  get name() {
+    return `${this.label}${this.#starts}`;
+  }
+
+  start() {
+    this.#starts++;
+    const flags = [
+      `--kubeconfig=${this.proxy.kubeconfig}`,
+      `--lease-duration=${this.lease}ms`,
+      '--request-timeout=3s',
+      '--watch-timeout=6s',
+      '--concurrency=8',
+      '--health-port=0',
+      '--log-level=debug',
+    ];
+    const child = fork(script, [this.journalPath, this.name, this.seed, ...flags], {
+      execArgv: ['--expose-gc'],
+      stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
+    });
+    this.#child = child;
+    let stderr = '';
+    child.stderr.on('data', (text) => (stderr += text));
+    child.on('message', ({ active = this.isActive, healthPort = this.healthPort }) => {
+      if (this.#child === child) [this.isActive, this.healthPort] = [active, healthPort];
+    });
+    child.once('close', (status) => {
+      if (this.#child === child) this.write('crash', { process: this.name, status, stderr });
+      if (this.#child === child) this.#forget();
+    });
+  }
+
+  async kill() {
+    const child = this.#forget();
+    if (!child) return;
+    child.kill('SIGKILL');
+    await once(child, 'close');
+    this.write('kill', { process: this.name });
+  }
+
+  /** Asks it to hand over and end. */
+  async stop() {
+    const child = this.#forget();
+    child.send('stop');
+    const limit = setTimeout(() => child.kill('SIGKILL'), 60_000);
+    const [status] = await once(child, 'close');
+    clearTimeout(limit);
+    if (status !== 0) this.write('crash', { process: this.name, status, stderr: 'It did not stop cleanly' });
+  }
+
+  freeze() {
+    this.write('freeze', { process: this.name });
+    this.#child?.kill('SIGSTOP');
+    this.isFrozen = true;
+  }
+
+  thaw() {
+    this.write('thaw', { process: this.name });
+    this.#child?.kill('SIGCONT');
+    this.isFrozen = false;
+  }
+
+  weigh() {
+    if (this.healthPort && !this.isFrozen) this.#child.send('weigh', () => {});
+  }
+
+  /** What its health endpoint complains of. */
+  async problems() {
+    if (!this.healthPort) return ['it is not running'];
+    const answer = await fetch(`http://127.0.0.1:${this.healthPort}/healthz`, { signal: AbortSignal.timeout(30_000) });
+    return (await answer.json()).problems;
+  }
+
+  #forget() {
+    const child = this.#child;
+    this.#child = this.healthPort = undefined;
+    this.isActive = this.isFrozen = false;
+    return child;
+  }
+}

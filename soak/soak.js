@@ -1,0 +1,200 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ConfigMap, Lease, Secret } from '../lib/runtime/k8s/index.js';
+import { createApi } from '../lib/runtime/kube/api.js';
+import { connect } from '../lib/runtime/kube/client.js';
+import { applyManifests } from '../lib/runtime/kube/manifests.js';
+import { subjectOf } from '../lib/runtime/progress/external.js';
+import { startControlPlane, startFaultProxy } from '../lib/runtime/testing/index.js';
+import { checkCluster, checkFired, checkResources, checkSilence, heapByQuarter, isWrite } from './aftermath.js';
+import { Faults, leaderOf, networkFaults, until } from './faults.js';
+import { openJournal, readJournal } from './journal.js';
+import { randomStream } from './random.js';
+import { Replica } from './replica.js';
+import { childName, FINALIZER, Gadget, manifests, namespaces, subjects } from './subjects.js';
+import { verdictOn } from './verdict.js';
+import { witness } from './witness.js';
+import { Workload } from './workload.js';
+
+/** Longer than the longest wait of the runtime's own retries, twice over. */
+const TIME_TO_SETTLE = 90_000;
+
+class Soak {
+  replicas = [];
+  violations = [];
+  #sockets = 0;
+
+  constructor(options, client) {
+    this.options = options;
+    this.write = openJournal(options.journalPath);
+    this.api = createApi(client, { fieldManager: 'driver' });
+    this.workload = new Workload(client, this.api, randomStream(options.seed, 'workload'), options.objects);
+    this.faults = new Faults(this.replicas, this.write);
+  }
+
+  async run(signal) {
+    const { options, replicas, workload, faults } = this;
+    for (const replica of replicas) replica.start();
+    await workload.fill();
+    await until(() => replicas.every(({ healthPort }) => healthPort), 'the replicas to start');
+    options.say('Storm');
+    await this.#storm(signal);
+    options.say('Settling');
+    await this.#settle();
+    options.say('Listening for silence');
+    await this.#listen();
+    // The chains are checked now, while the objects that they must end at still exist.
+    this.violations.push(...(await this.#unmet()));
+    options.say('Deleting everything');
+    await workload.clear();
+    await this.#settle();
+    this.violations.push(...(await this.#unmet()));
+
+    const journal = readJournal(options.journalPath);
+    const heap = journal.filter(({ type }) => type === 'heap').map(({ bytes }) => bytes);
+    const { counts } = await verdictOn(options.journalPath);
+    this.violations.push(
+      ...checkResources({ heap, sockets: this.#sockets }),
+      ...checkFired({ ...workload.counts, ...faults.hits, ...faults.blows }, options.blows),
+    );
+    return {
+      violations: [...new Map(this.violations.map((violation) => [violation.message, violation])).values()],
+      counts: {
+        Workload: workload.counts,
+        'Blows to the active replica': {
+          ...faults.blows,
+          'terms in all': journal.filter(({ type }) => type === 'active').length,
+        },
+        'Requests caught by the proxies': faults.hits,
+        Handlers: Object.fromEntries(Object.entries(counts).sort()),
+        Resources: {
+          'heap of the replica never killed, MiB by quarter': heapByQuarter(heap)
+            .map((bytes) => (bytes / 2 ** 20).toFixed(1))
+            .join(' '),
+          'most sockets of a replica': this.#sockets,
+        },
+      },
+    };
+  }
+
+  async #storm(failed) {
+    const { options, replicas, workload, faults } = this;
+    const { seed, seconds, blows, lanes, editsPerSecond } = options;
+    const duration = seconds * 1000;
+    const calm = new AbortController();
+    const signal = AbortSignal.any([failed, calm.signal]);
+    const gauges = [
+      setTimeout(() => calm.abort(), duration * 2 + 120_000),
+      setInterval(() => replicas[0].weigh(), duration / 40),
+      setInterval(() => {
+        this.#sockets = Math.max(this.#sockets, ...replicas.map(({ proxy }) => proxy.connections));
+      }, 50),
+    ];
+    let isOver = false;
+    const striking = Promise.all([
+      faults.strike(blows, randomStream(seed, 'blows'), duration, signal),
+      sleep(duration, undefined, { signal }),
+    ]).then(() => {
+      isOver = true;
+    });
+    const disturbing = Array.from({ length: lanes }, (_, lane) => {
+      const names = Object.keys(networkFaults).filter((_, position) => position % lanes === lane);
+      return faults.disturb(names, randomStream(seed, `lane ${lane}`), options.faults, () => isOver, signal);
+    });
+    try {
+      const faulting = Promise.all([striking, ...disturbing]).then(() => calm.abort());
+      await Promise.all([workload.churn(editsPerSecond, signal), faulting]);
+    } finally {
+      calm.abort();
+      for (const gauge of gauges) clearTimeout(gauge);
+    }
+  }
+
+  /** Waits until nothing is owed and the last writes have been made. What is still wrong then is found later. */
+  async #settle() {
+    const canMend = ({ check }) =>
+      !['repeated', 'gap', 'merged', 'step', 'order', 'overlap', 'two replicas'].includes(check);
+    for (const deadline = Date.now() + TIME_TO_SETTLE; Date.now() < deadline; await sleep(250)) {
+      if (this.#requestsSince(Date.now() - 1500).some(isWrite)) continue;
+      if (!(await this.#unmet()).some(canMend)) return;
+      await sleep(1000);
+    }
+  }
+
+  /** Nothing is written at rest, nor when the active replica is restarted and another takes over. */
+  async #listen() {
+    const since = Date.now();
+    await sleep(this.options.silence / 2);
+    const leader = await leaderOf(this.replicas);
+    await leader.stop();
+    leader.start();
+    await leaderOf(this.replicas);
+    await Promise.all([sleep(this.options.silence / 2), until(() => leader.healthPort, 'the replica to start again')]);
+    const journal = readJournal(this.options.journalPath).filter(({ at }) => at >= since);
+    this.violations.push(...checkSilence(this.#requestsSince(since), journal));
+  }
+
+  #requestsSince(time) {
+    return this.replicas.flatMap(({ proxy }) => proxy.requests.filter(({ at }) => at >= time));
+  }
+
+  async #unmet() {
+    const cluster = checkCluster(await this.#survey(), this.replicas.length);
+    return [...(await verdictOn(this.options.journalPath)).violations, ...cluster];
+  }
+
+  async #survey() {
+    const list = (kind, namespace) => this.api.list(kind, { namespace });
+    const objects = [];
+    for (const { kind, store, body } of subjects) {
+      for (const object of await list(kind, namespaces.subjects)) {
+        const { name, uid, finalizers = [], deletionTimestamp } = object.metadata;
+        objects.push({
+          name,
+          uid,
+          store,
+          size: object[body].size,
+          status: object.status,
+          child: kind === Gadget ? childName(object) : undefined,
+          hasFinalizer: finalizers.includes(FINALIZER),
+          isTerminating: deletionTimestamp !== undefined,
+        });
+      }
+    }
+    const children = await list(ConfigMap, namespaces.children);
+    const problemsOf = async (replica) => (await replica.problems()).map((problem) => `${replica.name}: ${problem}`);
+    return {
+      objects,
+      states: (await list(Secret, namespaces.home)).map((secret) => subjectOf(secret).uid),
+      children: Object.fromEntries(children.map(({ metadata, data }) => [metadata.name, data?.size])),
+      leases: (await list(Lease, namespaces.home)).length,
+      problems: (await Promise.all(this.replicas.map(problemsOf))).flat(),
+    };
+  }
+}
+
+/** Runs three replicas through a storm on a control plane of their own, and gives the counts and the broken promises. */
+export async function soak(options) {
+  const plane = await startControlPlane();
+  const client = await connect({ kubeconfig: plane.kubeconfig });
+  const over = new AbortController();
+  const run = new Soak(options, client);
+  // A frozen process would not notice that this one has gone.
+  const killAll = () => Promise.all(run.replicas.map((replica) => replica.kill()));
+  process.once('exit', killAll);
+  try {
+    await applyManifests(client, manifests);
+    const { ended } = await witness(client, run.write, over.signal);
+    const watched = ended.then(() => undefined);
+    for (const label of ['a', 'b', 'c']) {
+      const proxy = await startFaultProxy(plane.kubeconfig);
+      run.replicas.push(new Replica(label, proxy, { ...options, write: run.write }));
+    }
+    return await Promise.race([run.run(over.signal), watched]);
+  } finally {
+    over.abort();
+    await killAll();
+    await Promise.all(run.replicas.map(({ proxy }) => proxy.stop()));
+    client.close();
+    await plane.stop();
+  }
+}
