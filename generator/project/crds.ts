@@ -26,6 +26,20 @@ function projectSources(root: string): Source[] {
   return files.map((file) => readSource(file, relative(root, file).replaceAll(sep, '/')));
 }
 
+/** What each file held when it was last read, so that `opgen dev` parses a CRD again only when it has changed. */
+const lastRead = new Map<string | undefined, { source: Source; found: Found[]; warnings: string[] }>();
+
+function crdsInFile(source: Source, report: Report): Found[] {
+  let last = lastRead.get(source.path);
+  if (last?.source.text !== source.text || last.source.name !== source.name) {
+    const warnings: string[] = [];
+    last = { source, found: findCrds([source], (warning) => warnings.push(warning)), warnings };
+    lastRead.set(source.path, last);
+  }
+  for (const warning of last.warnings) report(warning);
+  return last.found;
+}
+
 /** Stages a copy of each incoming CRD in crds/, in place of an earlier one, and returns all that crds/ will then hold. */
 export function stageCrds(
   changes: Changes,
@@ -36,7 +50,7 @@ export function stageCrds(
   const incomingFiles = new Set(incoming.map(({ document }) => document.source.path));
   // Files that were named on the command line have had their warnings.
   const present = projectSources(changes.root).flatMap((source) =>
-    findCrds([source], incomingFiles.has(source.path) ? () => {} : report),
+    crdsInFile(source, incomingFiles.has(source.path) ? () => {} : report),
   );
   const arrivals = new Map(incoming.map((found) => [found.crd.name, found]));
   const paths = new Map<Found, string>();

@@ -1,8 +1,11 @@
-import { type Crd, mainVersion } from '../crd/model.js';
+import { type Crd, type CrdVersion, mainVersion } from '../crd/model.js';
 import type { Report } from '../crd/read.js';
 import { indexModule } from '../emit/index-module.js';
 import { kindModule, modulePathOf } from '../emit/kind-module.js';
 import type { OwnedFolder } from './owned.js';
+
+/** The modules of the project's own CRDs, for as long as those have not been read anew. */
+const ownModules = new WeakMap<CrdVersion, string>();
 
 /** Stages the types of the CRDs. Returns the modules that go because their kind or version is gone. */
 export async function stageTypes(
@@ -14,7 +17,9 @@ export async function stageTypes(
   reportMovedStorage(folder.read('index.ts') ?? '', crds, report);
   for (const crd of crds) {
     for (const version of crd.versions) {
-      folder.write(`${modulePathOf(crd, version)}.ts`, await kindModule(crd, version, own.has(crd)));
+      const module = (own.has(crd) && ownModules.get(version)) || (await kindModule(crd, version, own.has(crd)));
+      if (own.has(crd)) ownModules.set(version, module);
+      folder.write(`${modulePathOf(crd, version)}.ts`, module);
     }
   }
   folder.write('index.ts', indexModule(crds, own));
