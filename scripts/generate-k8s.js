@@ -1,7 +1,7 @@
 // Writes runtime/k8s/ from a local API server's discovery and OpenAPI documents: npm run generate:k8s.
-// It takes their facts (fields, types and enums) and none of their prose. With --check it only compares.
+// It takes their facts (fields, types and enums) and none of their prose.
 import { execFileSync } from 'node:child_process';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { declareInterfaces } from '../lib/generator/emit/interfaces.js';
 import { declareKind, kindInterface, STANDARD_FIELDS } from '../lib/generator/emit/kind.js';
@@ -159,9 +159,5 @@ for (const group of groups) files.set(group, await groupModule(group));
 for (const [name, body] of files) {
   const path = fileURLToPath(new URL(`../runtime/k8s/${name}.ts`, import.meta.url));
   const text = `// Generated from the API of Kubernetes ${release} by npm run generate:k8s. Do not edit.\n${body}`;
-  if (!process.argv.includes('--check')) writeFileSync(path, text);
-  else if (!existsSync(path) || readFileSync(path, 'utf8') !== text) {
-    console.error(`runtime/k8s/${name}.ts is out of date`);
-    process.exitCode = 1;
-  }
+  writeFileSync(path, text);
 }

@@ -55,7 +55,7 @@ function parse(source: Source, start: number, end: number, budget: AliasBudget):
     const place = placeAt(source, start, line);
     const text = source.text.slice(start, end);
     const lines = text.split('\n', line + 1);
-    const broken = lines[line]?.trim() ?? '';
+    const broken = lines[line]?.replace(/\p{Cc}/gu, ' ').trim() ?? '';
     // Descriptions may quote templates, so look only at the broken line and at actions that start in the first column.
     if (TEMPLATE_ACTION.test(broken) || /^\{\{/m.test(text)) throw new UserError(`${place}: ${HELM_ADVICE}`);
     const hint = HINTS.find(([sign]) => sign.test(lines.slice(-2).join('\n')))?.[1];

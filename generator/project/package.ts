@@ -68,6 +68,7 @@ async function specifierOfThisCopy(changes: Changes, { version, files = [] }: Ma
   const copy = resolve(OPGEN_ROOT);
   if (existsSync(join(copy, 'generator'))) {
     const root = existsSync(changes.root) ? realpathSync(changes.root) : changes.root;
+    if (root === copy) throw new UserError("This is opgen's own folder. Start the project in another.");
     return `file:${(root.startsWith(copy + sep) ? relative(root, copy) : copy).replaceAll(sep, '/')}`;
   }
   const { create } = await import('tar');

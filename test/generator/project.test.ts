@@ -4,7 +4,9 @@ import { describe, expect, test } from 'vitest';
 import { documentsOf } from '../../generator/crd/documents.js';
 import { sourcesAt } from '../../generator/crd/sources.js';
 import { toYaml } from '../../generator/crd/yaml-schema.js';
+import { Changes } from '../../generator/project/changes.js';
 import { generateProject, generateTypes } from '../../generator/project/generate.js';
+import { stagePackage } from '../../generator/project/package.js';
 import { withHandlers } from '../../generator/project/register.js';
 import { crd, folder, object, read, repository, snapshot, source, string, version, write } from './support.js';
 
@@ -226,6 +228,10 @@ describe('package.json', () => {
     expect(merged).toMatchObject({ ...theirs, type: 'module', scripts: { test: 'vitest run', build: 'mine' } });
     expect(merged.dependencies).toEqual({});
     expect(merged.devDependencies.typescript).toBeDefined();
+  });
+
+  test("is never opgen's own", async () => {
+    await expect(stagePackage(new Changes(join(repository, '.')), 'a', () => {})).rejects.toThrow("opgen's own folder");
   });
 
   test('keeps its type where there is code already', async () => {
