@@ -1,12 +1,11 @@
 // Reviews a second of a built operator, beside a bare Node HTTPS server that parses the same request and allows it.
-import { execFile, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect as connectTls } from 'node:tls';
 import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
 import { createAuthority, issue } from '../lib/runtime/admission/x509.js';
 import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration } from '../lib/runtime/k8s/index.js';
 import { resourceOf } from '../lib/runtime/kube/api.js';
@@ -14,8 +13,7 @@ import { connect } from '../lib/runtime/kube/client.js';
 import { applyManifests, readManifests } from '../lib/runtime/kube/manifests.js';
 import { startControlPlane } from '../lib/runtime/testing/index.js';
 import { temporaryFolder } from '../lib/runtime/testing/leash.js';
-
-const checkout = fileURLToPath(new URL('..', import.meta.url));
+import { buildOperator, median } from './support.js';
 
 const handlers = `
 import { AdmissionError, on } from 'opgen';
@@ -70,19 +68,6 @@ const review = JSON.stringify({
   },
 });
 
-async function buildOperator(root) {
-  const opgen = (...args) =>
-    promisify(execFile)(process.execPath, [join(checkout, 'bin/opgen.js'), ...args], { cwd: root });
-  writeFileSync(join(root, 'package.json'), '{ "name": "bench" }');
-  await opgen('generate', join(checkout, 'crds/widget.yaml'));
-  mkdirSync(join(root, 'node_modules'));
-  symlinkSync(checkout, join(root, 'node_modules/opgen'));
-  for (const name of ['typescript', 'vitest', '@types'])
-    symlinkSync(join(checkout, 'node_modules', name), join(root, 'node_modules', name));
-  writeFileSync(join(root, 'src/handlers/widget.ts'), handlers);
-  await opgen('build', '--no-image');
-}
-
 /** Keeps each connection busy with one request at a time. Raw sockets leave the processor to the server. */
 async function load({ url, expected }, ca, seconds, connections) {
   const { port, pathname } = new URL(url);
@@ -118,8 +103,6 @@ async function webhookUrl(client, kind, operator) {
   throw new Error(`The operator made no ${kind.kind}`);
 }
 
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
-
 /** Medians of rounds in which the servers take turns. Each ratio is to the bare server in the same round. */
 export async function benchAdmission({ rounds = 5, seconds = 1, connections = 16 } = {}) {
   const folder = temporaryFolder('bench');
@@ -130,7 +113,7 @@ export async function benchAdmission({ rounds = 5, seconds = 1, connections = 16
     return child;
   };
   try {
-    await buildOperator(folder.path);
+    await buildOperator(folder.path, { 'src/handlers/widget.ts': handlers });
     const authority = await createAuthority('bench', 3_600_000);
     const { cert, key } = await issue(authority, '127.0.0.1');
     for (const [name, text] of Object.entries({

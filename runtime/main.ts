@@ -1,4 +1,4 @@
-import { UserError } from './common/errors.js';
+import { messageOf, UserError } from './common/errors.js';
 import { resolveSettings, settingsFromFlags, settingTable } from './common/settings.js';
 import { definitionOf } from './handlers/definition.js';
 import { startOperator } from './start.js';
@@ -29,7 +29,13 @@ export async function main(operator: unknown, args: readonly string[]): Promise<
     else {
       const definition = definitionOf(operator);
       const settings = resolveSettings(definition.settings, process.env, settingsFromFlags(args));
-      await (await startOperator(definition, settings, { signal: stop.signal })).handle.done;
+      const { host, handle } = await startOperator(definition, settings, { signal: stop.signal });
+      // One handler's missing await must not take the others and the webhooks down with it.
+      process.on('unhandledRejection', (error) => {
+        const stack = error instanceof Error ? error.stack : undefined;
+        host.log.error(`A promise that nothing awaits has failed: ${messageOf(error)}`, { stack });
+      });
+      await handle.done;
     }
   } catch (error) {
     console.error(error instanceof UserError ? `Error: ${error.message}` : error);

@@ -74,6 +74,8 @@ export class Controller implements Station {
       const tracker = this.#trackers.find(snapshot.key, snapshot.uid);
       if (!tracker) continue;
       for (const standing of Object.values(tracker.standings ?? {})) standing.seen = undefined;
+      // Another replica may have taken the handlers past what this one wrote in an earlier term.
+      tracker.written = undefined;
       this.queue.add(snapshot.key, 'backlog');
       if (this.config.background.length > 0) this.#background.sync(tracker, JSON.parse(snapshot.json), term);
     }

@@ -128,7 +128,7 @@ export class Draft {
 
   /** For a pass that ends without saving: the next one must be told of the same versions. */
   rollBack(): void {
-    if (this.#folded.length === 0) return;
+    if (this.#folded.length === 0 || !this.term.isHeld) return;
     this.tracker.written = [...this.#folded, ...(this.tracker.written ?? [])];
     this.tracker.plannedVersion = '';
   }

@@ -31,13 +31,17 @@ const QUIET_SPELL = 60_000;
 export class Pass {
   #retryAt = Infinity;
   #mayRepair: boolean | undefined;
+  /** As it was when the pass began: what it has read stays stale, however soon the cache catches up. */
+  readonly #mayLag: boolean;
 
   constructor(
     private readonly station: Station,
     private readonly tracker: Tracker,
     private readonly term: Term,
     private readonly slot: Slot,
-  ) {}
+  ) {
+    this.#mayLag = tracker.verifiedIn !== term && station.mayLag(refOf(tracker.key).namespace);
+  }
 
   async run(): Promise<Next> {
     let draft: Draft | undefined;
@@ -181,10 +185,6 @@ export class Pass {
   #again(draft: Draft): Next {
     draft.rollBack();
     return { retryAt: 0 };
-  }
-
-  get #mayLag(): boolean {
-    return this.tracker.verifiedIn !== this.term && this.station.mayLag(refOf(this.tracker.key).namespace);
   }
 
   /** After a takeover, reads an object and its state live before anything is run or written on the cache's word. */

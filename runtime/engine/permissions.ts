@@ -28,7 +28,6 @@ function kindGrants(watched: WatchedKind, { adopt }: Definition): Grant[] {
   // The last three have none to add, but may have one to release.
   const hasFinalizer =
     deletes.some(({ finalizer }) => finalizer) ||
-    pruners.length > 0 ||
     Boolean(kind.own) ||
     queued.length + background.length === 0 ||
     Boolean(adopt.kopf);

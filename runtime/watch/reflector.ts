@@ -100,7 +100,9 @@ export class Reflector<Item> {
         if (signal.aborted) break;
         if (performance.now() - started > RETRY.max) failures = 0;
         if (error instanceof ApiError) hint = error.retryAfter ?? 0;
-        if (!hasCode(error, 410)) health.fail(this.#subject, this.#describe(error, mustList ? 'list' : 'watch'));
+        // Routine: an old version expires, and the cache of a new CRD answers 429 for a moment.
+        const isRoutine = hasCode(error, 410, 429) && failures < 3;
+        if (!isRoutine) health.fail(this.#subject, this.#describe(error, mustList ? 'list' : 'watch'));
         // With no such kind there are no objects, and nothing should wait for them.
         if (hasCode(error, 404) && this.position === undefined) this.sink.replace([], '0');
         this.sink.tried();

@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { on, resource } from 'opgen';
 import { Lease } from 'opgen/k8s';
 import { describe, expect, test } from 'vitest';
-import { messages, until, useWorlds, Widget } from './world.js';
+import { aborted, latch, messages, until, useWorlds, Widget } from './world.js';
 
 const newWorld = useWorlds();
 const program = fileURLToPath(new URL('replica.js', import.meta.url));
@@ -187,6 +187,64 @@ describe.concurrent('replicas', () => {
       'after removed',
     ]);
     expect(calls).toEqual([...completed, 'update 3>4']);
+  });
+
+  test('state read before the watch caught up is not acted on after it has', async (context) => {
+    const w = await newWorld(context);
+    const [calls, proxy, held, seen] = [[], await w.proxy(), latch(), []];
+    await w.make(Widget, 'a');
+    const sync = on.reconcile(Widget, () => calls.push('reconcile') && held.opened);
+    const see = on.event(Widget, ({ object }) => void seen.push(object.metadata.name));
+    await w.cli('pause');
+    const standby = await w.start({ sync, see, ...counting(calls) }, { via: proxy });
+    await standby.settle();
+    const events = proxy.inject({ resource: 'widgets' }, { hold: 'events' });
+    const other = await w.start(counting(calls), { standalone: true });
+    await other.settle();
+    await other.stop();
+    await w.cli('resume');
+    await until(
+      () =>
+        calls.includes('reconcile') &&
+        proxy.requests.some(({ url, status }) => url.endsWith('widgets?limit=1') && status),
+    );
+    events.remove();
+    await w.make(Widget, 'marker');
+    await until(() => seen.includes('marker'));
+    held.open();
+    await standby.settle();
+    expect(calls.filter((call) => call === 'create a')).toHaveLength(1);
+  });
+
+  test('a version written in an earlier term does not take a handler backwards', async (context) => {
+    const w = await newWorld(context);
+    const calls = [];
+    let isFirstTerm = true;
+    const { edited } = counting(calls);
+    const first = await w.start(
+      {
+        edited,
+        block: on.reconcile(Widget, { name: 'blocker' }, async ({ api, signal }) => {
+          if (!isFirstTerm) return;
+          await api.patch(Widget, { name: 'a' }, { spec: { size: 2 } });
+          await aborted(signal);
+        }),
+      },
+      { concurrency: 1 },
+    );
+    await w.make(Widget, 'a', { spec: { size: 1 } });
+    await first.settle();
+    await w.make(Widget, 'blocker');
+    await until(async () => (await w.read(Widget, 'a')).spec.size === 2);
+    const second = await w.start({ edited }, { priority: 1 });
+    await until(() => calls.length === 1);
+    await w.edit(Widget, 'a', { spec: { size: 3 } });
+    await second.settle();
+    isFirstTerm = false;
+    await second.stop();
+    await until(() => first.operator.isActive);
+    await first.settle();
+    expect(calls).toEqual(['update 1>2', 'update 2>3']);
   });
 
   test('a standby remembers what an object was before it matched', async (context) => {
