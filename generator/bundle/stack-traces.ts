@@ -1,19 +1,17 @@
 // This module becomes part of every bundle. Node's --enable-source-maps would hold the whole map in memory from the
 // start; here it is read when a stack trace first needs a place, and let go again.
 import { readFileSync } from 'node:fs';
-import { SourceMap } from 'node:module';
+import { originalPlace, type SourceMapData } from './original-place.js';
 
 const bundleUrl = import.meta.url;
 const places = new Map<string, string | undefined>();
-let loaded: WeakRef<SourceMap> | undefined;
+let loaded: WeakRef<SourceMapData> | undefined;
 
 function lookUp(line: number, column: number): string | undefined {
   try {
-    const map = loaded?.deref() ?? new SourceMap(JSON.parse(readFileSync(new URL(`${bundleUrl}.map`), 'utf8')));
+    const map: SourceMapData = loaded?.deref() ?? JSON.parse(readFileSync(new URL(`${bundleUrl}.map`), 'utf8'));
     loaded = new WeakRef(map);
-    const entry = map.findEntry(line - 1, column - 1);
-    if (!('originalSource' in entry) || !entry.originalSource) return undefined;
-    return `${entry.originalSource}:${entry.originalLine + 1}:${entry.originalColumn + 1}`;
+    return originalPlace(map, line, column);
   } catch {
     // The bundle also runs without its map.
     return undefined;

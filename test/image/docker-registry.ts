@@ -13,7 +13,7 @@ export const login = { username: 'builder', password: 'pass:wörd' };
 export const basicAuth = Buffer.from(`${login.username}:${login.password}`).toString('base64');
 
 /** Debian's registry on a port of its own choice, until the test ends. */
-export async function startRegistry(auth?: 'basic' | object): Promise<string> {
+export async function startRegistry(auth?: 'basic' | object, tls?: { cert: string; key: string }): Promise<string> {
   const folder = scratch();
   if (auth === 'basic')
     execFileSync('htpasswd', ['-Bbc', '-C4', 'users', login.username, login.password], {
@@ -21,10 +21,11 @@ export async function startRegistry(auth?: 'basic' | object): Promise<string> {
       stdio: 'ignore',
     });
   writeTree(folder, {
+    ...tls,
     'config.yml': {
       version: '0.1',
       storage: { filesystem: { rootdirectory: join(folder, 'data') } },
-      http: { addr: '127.0.0.1:0' },
+      http: { addr: '127.0.0.1:0', tls: tls && { certificate: 'cert', key: 'key' } },
       auth: auth === 'basic' ? { htpasswd: { realm: 'test', path: 'users' } } : auth,
     },
   });

@@ -1,6 +1,11 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { connect } from 'node:net';
 import { join } from 'node:path';
+import { pipeline } from 'node:stream';
 import { startControlPlane } from 'opgen/testing';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { createAuthority, issue } from '../../runtime/admission/x509.js';
 import { basicAuth, startRegistry } from '../image/docker-registry.js';
 import { readAudit } from '../support/audit.js';
 import { containerTools, runImage } from '../support/container.js';
@@ -23,6 +28,29 @@ export const scribble = on.update(Widget, { field: 'spec.color' }, () => {
 });
 `);
 
+const registry = 'registry.test';
+
+/** The variables of a machine whose registry has a private CA and a password, and lies behind a proxy. */
+async function companyNetwork() {
+  const authority = await createAuthority('company', 3_600_000);
+  const [host, port] = (await startRegistry('basic', await issue(authority, registry))).split(':');
+  const proxy = createServer().on('connect', (_, client) => {
+    client.write('HTTP/1.1 200 OK\r\n\r\n');
+    pipeline(client, connect(Number(port), host), client, () => {});
+  });
+  onTestFinished(() => void proxy.close());
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  const home = scratch({ 'ca.pem': authority.cert, 'config.json': { auths: { [registry]: { auth: basicAuth } } } });
+  return {
+    XDG_CACHE_HOME: home,
+    DOCKER_CONFIG: home,
+    NODE_EXTRA_CA_CERTS: join(home, 'ca.pem'),
+    HTTPS_PROXY: `http://127.0.0.1:${proxy.address().port}`,
+    NO_PROXY: '',
+    no_proxy: '',
+  };
+}
+
 test.skipIf(lacks(...containerTools, 'docker-registry', 'htpasswd'))(
   'a CRD becomes an image that does its work in a container',
   async () => {
@@ -42,9 +70,7 @@ test.skipIf(lacks(...containerTools, 'docker-registry', 'htpasswd'))(
       },
     });
 
-    const registry = await startRegistry('basic');
-    const home = scratch({ 'config.json': { auths: { [registry]: { auth: basicAuth } } } });
-    const env = { XDG_CACHE_HOME: home, DOCKER_CONFIG: home };
+    const env = await companyNetwork();
     const pushed = await project.opgen(
       ['build', '--base', 'host', '--image', `${registry}/widget-operator:v1`, '--push'],
       env,
@@ -82,6 +108,7 @@ test.skipIf(lacks(...containerTools, 'docker-registry', 'htpasswd'))(
     expect(new Set(requests.map(({ user }) => user))).toEqual(
       new Set(['system:serviceaccount:widget-operator-system:widget-operator']),
     );
-    expect(requests.filter(({ code }) => code === 403)).toEqual([]);
+    // At start it asks whether its namespace exists, and takes a refusal for a yes.
+    expect(requests.filter(({ code, resource }) => code === 403 && resource !== 'namespaces')).toEqual([]);
   },
 );

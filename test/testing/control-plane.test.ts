@@ -1,18 +1,38 @@
 import { execFileSync, spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { type ControlPlane, startControlPlane } from 'opgen/testing';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { readAudit } from '../support/audit.js';
 import { kubectl } from '../support/kubectl.js';
+import { lacks, lacksControllerManager } from '../support/tools.js';
 
+vi.mock('node:crypto', async (original) => {
+  const crypto = await original<typeof import('node:crypto')>();
+  return { ...crypto, randomInt: vi.fn(crypto.randomInt) };
+});
+
+const controllerManager = !(await lacksControllerManager());
+const squatter = createServer((socket) => socket.destroy());
 let plane: ControlPlane;
 beforeAll(async () => {
-  plane = await startControlPlane({ audit: true, controllerManager: true });
+  await once(squatter.listen(0, '127.0.0.1'), 'listening');
+  vi.mocked(randomInt).mockReturnValueOnce(squatter.address().port);
+  plane = await startControlPlane({ audit: true, controllerManager });
 });
-afterAll(() => plane.stop());
+afterAll(async () => {
+  squatter.close();
+  await plane.stop();
+});
+
+test('a port that another process took first is passed over', () => {
+  expect(vi.mocked(randomInt).mock.results[0].value).toBe(squatter.address().port);
+  expect(new URL(plane.url).port).not.toBe(String(squatter.address().port));
+});
 
 test('a ServiceAccount token is accepted, held to RBAC and audited', async () => {
   await kubectl(plane, ['create', 'serviceaccount', 'reader']);
@@ -24,7 +44,9 @@ test('a ServiceAccount token is accepted, held to RBAC and audited', async () =>
   ]);
 });
 
-test('the controller manager collects garbage', async () => {
+test.runIf(controllerManager)('the controller manager collects garbage and deletes namespaces', async () => {
+  await kubectl(plane, ['create', 'namespace', 'doomed']);
+  await kubectl(plane, ['delete', 'namespace', 'doomed', '--timeout=120s']);
   const uid = await kubectl(plane, ['create', 'configmap', 'owner', '-o', 'jsonpath={.metadata.uid}']);
   const metadata = { name: 'child', ownerReferences: [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'owner', uid }] };
   await kubectl(plane, ['create', '-f', '-'], { apiVersion: 'v1', kind: 'ConfigMap', metadata });
@@ -45,7 +67,7 @@ test('stop removes the folder and closes the port', async () => {
   await expect(fetch(plane.url)).rejects.toMatchObject({ cause: { code: 'ECONNREFUSED' } });
 });
 
-test('nothing is left when the process that started it is killed', async () => {
+test.skipIf(lacks('ps'))('nothing is left when the process that started it is killed', async () => {
   const temp = mkdtempSync(join(tmpdir(), 'opgen-killed-'));
   onTestFinished(() => rmSync(temp, { recursive: true }));
   const script = `
