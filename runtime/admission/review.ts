@@ -154,10 +154,10 @@ export function reviewRoute(host: Host, handler: ReviewHandler): Route {
       if (!host.within(() => isWanted(handler, view))) return { allowed: true };
       const running = host.within(() => handler.fn(contextOf(view, deadline, warnings) as never));
       checkResult(handler, await deadline.bound(running, 'it did not finish'), view.object);
-      const patch = before ? jsonPatch(before, clone(view.object)) : [];
+      const patch = before ? jsonPatch(before, view.object) : [];
+      const edits = patch.length > 0 && { patchType: 'JSONPatch', patch: toBase64(stringify(patch)) };
       count('success');
-      if (patch.length === 0) return { allowed: true, warnings };
-      return { allowed: true, warnings, patchType: 'JSONPatch', patch: toBase64(stringify(patch)) };
+      return { allowed: true, warnings, ...edits };
     } catch (error) {
       count(error instanceof AdmissionError ? 'success' : 'failure');
       return verdictOn(error, view, before, warnings);

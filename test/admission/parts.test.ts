@@ -74,6 +74,13 @@ test('a JSON Patch turns one value into the other, as another implementation app
   fc.assert(fc.property(map, map, holds), runs);
 });
 
+test('a JSON Patch reads what a handler assigns as JSON would', () => {
+  const from = { date: {}, gone: 1, list: [1, 2] };
+  const to = { date: new Date(0), gone: undefined, list: [undefined, 2], never: undefined };
+  applyPatch(from, JSON.parse(JSON.stringify(jsonPatch(from, to))));
+  expect(from).toStrictEqual(JSON.parse(JSON.stringify(to)));
+});
+
 test('64-bit integers come out as they went in, and differ if they differed', () => {
   const near = fc.tuple(fc.constantFrom(2n ** 53n, 2n ** 63n - 9n, -(2n ** 62n), 10n ** 18n), fc.bigInt(-8n, 8n));
   const integers = fc.array(
