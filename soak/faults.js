@@ -1,6 +1,9 @@
 // What is done to the replicas and to their connections.
 import { setTimeout as sleep } from 'node:timers/promises';
 
+/** A replica that is struck sooner has had no time to get past its backlog. */
+const LEAST_TERM = 2000;
+
 const notLeases = ({ resource }) => resource !== 'leases';
 const anything = { when: notLeases };
 const writes = { verb: ['create', 'patch', 'delete'], when: notLeases };
@@ -90,11 +93,11 @@ export class Faults {
     const deadline = Date.now() + duration;
     const owed = (blow) => Math.max(wanted[blow] - this.blows[blow], 0);
     const total = () => owed('kill') + owed('freeze') + owed('partition');
-    let [last, spent] = [Date.now(), 0];
+    let last = Date.now();
     while (total() > 0 && !signal.aborted) {
       await leaderOf(this.replicas);
-      spent = Date.now() - last;
-      await sleep(Math.max((deadline - Date.now()) / (total() + 1) - spent, 1000));
+      const spent = Date.now() - last;
+      await sleep(Math.max((deadline - Date.now()) / (total() + 1) - spent, LEAST_TERM));
       const leader = await leaderOf(this.replicas);
       const others = ['freeze', 'partition'].flatMap((blow) => Array(owed(blow)).fill(blow));
       const mayKill = leader !== this.replicas[0] && owed('kill') > 0;

@@ -18,6 +18,18 @@ import { Workload } from './workload.js';
 /** Longer than the longest wait of the runtime's own retries, twice over. */
 const TIME_TO_SETTLE = 90_000;
 
+/** Without these the checks would have had nothing to judge. */
+const EXERCISED = [
+  ...['provision', 'resize', 'follow', 'cleanUp', 'mirror'].map((handler) => `${handler} returned`),
+  'follow failed',
+  'steps replayed',
+  "handlers' own writes followed",
+  'cleanups under the finalizer',
+];
+
+/** The checks that a cluster which is not yet at rest may fail. */
+const MENDED_IN_TIME = ['unhandled', 'uncleaned', 'finalizer', 'reconcile', 'state', 'orphan', 'health'];
+
 class Soak {
   replicas = [];
   violations = [];
@@ -36,6 +48,7 @@ class Soak {
     for (const replica of replicas) replica.start();
     await workload.fill();
     await until(() => replicas.every(({ healthPort }) => healthPort), 'the replicas to start');
+    await this.#settle();
     options.say('Storm');
     await this.#storm(signal);
     options.say('Settling');
@@ -54,6 +67,7 @@ class Soak {
     const { counts } = await verdictOn(options.journalPath);
     this.violations.push(
       ...checkResources({ heap, sockets: this.#sockets }),
+      ...checkFired(Object.fromEntries(EXERCISED.map((name) => [name, counts[name] ?? 0]))),
       ...checkFired({ ...workload.counts, ...faults.hits, ...faults.blows }, options.blows),
     );
     return {
@@ -111,11 +125,9 @@ class Soak {
 
   /** Waits until nothing is owed and the last writes have been made. What is still wrong then is found later. */
   async #settle() {
-    const canMend = ({ check }) =>
-      !['repeated', 'gap', 'merged', 'step', 'order', 'overlap', 'two replicas'].includes(check);
     for (const deadline = Date.now() + TIME_TO_SETTLE; Date.now() < deadline; await sleep(250)) {
       if (this.#requestsSince(Date.now() - 1500).some(isWrite)) continue;
-      if (!(await this.#unmet()).some(canMend)) return;
+      if (!(await this.#unmet()).some(({ check }) => MENDED_IN_TIME.includes(check))) return;
       await sleep(1000);
     }
   }

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ConfigMap } from '../lib/runtime/k8s/index.js';
 import { resourceOf } from '../lib/runtime/kube/api.js';
 import { hasCode } from '../lib/runtime/kube/api-error.js';
-import { childName, labels, namespaces, subjects } from './subjects.js';
+import { labels, namespaces, subjects } from './subjects.js';
 
 const namespace = namespaces.subjects;
 
@@ -94,14 +94,14 @@ export class Workload {
     slot.freeAt = 0;
   }
 
-  /** False if it has none. */
-  #damageChild(slot) {
-    const gadget = this.#slots[this.#slots.indexOf(slot) & ~1].object;
-    if (!gadget) return false;
-    const ref = { name: childName(gadget), namespace: namespaces.children };
-    if (slot.rev % 2) return this.api.delete(ConfigMap, ref);
+  /** False if there is none. */
+  async #damageChild({ rev }) {
+    const children = await this.api.list(ConfigMap, { namespace: namespaces.children });
+    const child = this.random.pick(children);
+    if (!child) return false;
+    if (rev % 2) return this.api.delete(ConfigMap, child.metadata);
     return this.api
-      .patch(ConfigMap, ref, { data: { size: 'damaged' } })
+      .patch(ConfigMap, child.metadata, { data: { size: 'damaged' } })
       .catch((error) => (hasCode(error, 404) ? false : Promise.reject(error)));
   }
 }
