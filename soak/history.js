@@ -25,7 +25,7 @@ export function historyOf(journal) {
       objectOf(uid).runs.push(run);
     } else if (type === 'step') runs.get(line.run).stepLines.push(line);
     else if (type === 'end' || type === 'settled') runs.get(line.run)[type] = line;
-    else if (type === 'gone') objectOf(uid).gone = line;
+    else if (type === 'delete' || type === 'gone') objectOf(uid)[type] = line;
     else if (type === 'noticed') objectOf(uid).noticed.push({ ...line, term: terms.get(line.term) });
     else if (type === 'seen' || type === 'stored') objectOf(uid)[type].push(line);
   }

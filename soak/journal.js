@@ -8,6 +8,7 @@
 //   heap, log               bytes in use after a collection; a line of its log
 // By the driver:
 //   kill, freeze, thaw      what it did to a process
+//   delete                  it is about to delete an object
 //   fault, crash            what a proxy was told to do; a process that ended unasked
 //   seen, stored, gone      from its own watch: a new version, the operator's state, a deletion
 import { appendFileSync, openSync, readFileSync } from 'node:fs';

@@ -80,7 +80,8 @@ function handlersOf({ kind, store, body }) {
     follow: on.update(kind, options('follow'), recorded('follow', inSteps)),
     cleanUp: on.delete(kind, options('cleanUp'), recorded('cleanUp', inSteps)),
     notice: on.event(kind, { id: `notice-${store}`, labels }, ({ type, object }) => {
-      if (type === 'DELETED' && replica.gate.isActive) write('noticed', { uid: object.metadata.uid });
+      const { uid, resourceVersion } = object.metadata;
+      if (type === 'DELETED' && replica.gate.isActive) write('noticed', { uid, resourceVersion });
     }),
   };
 }

@@ -7,6 +7,8 @@ import { compare, hasReturned, historyOf, nameOf, runsOf, show } from './history
 
 /** The time that an active replica has to clean up after an object that it could not hold. */
 const TIME_TO_ACT = 8000;
+/** The time after a takeover for which the faults can keep a watch behind. */
+const TIME_TO_CATCH_UP = 20_000;
 
 const storedBefore = (object, { position }) => object.stored.filter((line) => line.position < position);
 
@@ -111,9 +113,12 @@ function whyOwed(object) {
   const { seen, stored, gone, noticed } = object;
   if (seen.some(({ isHeld }) => isHeld)) return 'the finalizer held it';
   if (stored.some(({ external }) => external)) return 'its state was external';
-  // Nothing outlasts such an object, so only a replica that is active at the time can clean up.
-  const wasWatched = ({ term, at }) =>
-    term.position < gone.position && (!term.next || term.lastWork > at + TIME_TO_ACT);
+  // Nothing outlasts such an object, so only a replica that is active at the time, and stays so, can clean up.
+  const wasWatched = ({ term, at, resourceVersion }) => {
+    // A list does not say when it went, so just after a takeover it may have been the former leader's to deal with.
+    const knowsWhen = resourceVersion === gone.resourceVersion || at > term.at + TIME_TO_CATCH_UP;
+    return term.position < object.delete.position && knowsWhen && (!term.next || term.lastWork > at + TIME_TO_ACT);
+  };
   return stored.length > 0 && noticed.some(wasWatched) ? 'an active replica saw it go' : undefined;
 }
 

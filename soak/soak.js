@@ -39,7 +39,11 @@ class Soak {
     this.options = options;
     this.write = openJournal(options.journalPath);
     this.api = createApi(client, { fieldManager: 'driver' });
-    this.workload = new Workload(client, this.api, randomStream(options.seed, 'workload'), options.objects);
+    this.workload = new Workload(
+      { client, api: this.api, write: this.write },
+      randomStream(options.seed, 'workload'),
+      options.objects,
+    );
     this.faults = new Faults(this.replicas, this.write);
   }
 

@@ -27,12 +27,12 @@ export async function witness(client, write, signal) {
     latest.set(`${type} ${uid}`, text);
   };
   const onSubject = (store) => (type, object) => {
-    const { uid, name, finalizers, deletionTimestamp } = object.metadata;
+    const { uid, name, resourceVersion, finalizers, deletionTimestamp } = object.metadata;
     const isHeld = Boolean(deletionTimestamp && finalizers?.includes(FINALIZER));
     writeIfNew('seen', uid, { name, store, version: versionOf(object), isHeld });
     const state = object.status?.opgen?.[OPERATOR];
     if (state) writeIfNew('stored', uid, summaryOf(state));
-    if (type === 'DELETED') write('gone', { uid });
+    if (type === 'DELETED') write('gone', { uid, resourceVersion });
   };
   const onSecret = (type, secret) => {
     const text = gunzipSync(Buffer.from(secret.data.state, 'base64')).toString();

@@ -14,8 +14,8 @@ export class Workload {
   counts = Object.fromEntries(['create', ...Object.keys(weights)].map((name) => [name, 0]));
   #slots;
 
-  constructor(client, api, random, size) {
-    Object.assign(this, { client, api, random });
+  constructor({ client, api, write }, random, size) {
+    Object.assign(this, { client, api, write, random });
     this.#slots = Array.from({ length: size }, (_, n) => ({ ...subjects[n % 2], name: `item-${n}`, rev: 0, size: 0 }));
   }
 
@@ -89,6 +89,7 @@ export class Workload {
   }
 
   async #delete(slot) {
+    this.write('delete', { uid: slot.object.metadata.uid });
     await this.api.delete(slot.kind, slot.object.metadata);
     slot.object = undefined;
     slot.freeAt = 0;

@@ -84,13 +84,16 @@ const overtaken = (then) => (s) => {
 };
 
 /** It goes without its finalizer, and `a` works on for a time before `b` takes over. */
-const wiped = (time) => (s) => {
-  s.line('gone');
-  s.line('noticed');
-  s.wait(time);
-  s.start('mirror', undefined, v(1));
-  s.takeOver('b');
-};
+const wiped =
+  (time, { byList = false } = {}) =>
+  (s) => {
+    s.line('delete');
+    s.line('gone', { resourceVersion: '9' });
+    s.line('noticed', { resourceVersion: byList ? '8' : '9' });
+    s.wait(time);
+    s.start('mirror', undefined, v(1));
+    s.takeOver('b');
+  };
 
 const held = (during) => (s) => {
   s.seen(v(1), true);
@@ -163,6 +166,12 @@ const stories = [
   ['an update after the cleanup', held(all(cleanUp(), follow(v(1), v(2)))), ['order']],
   ['a wiped object that goes around a takeover', wiped(100), []],
   ['a wiped object that an active replica ignores', wiped(20_000), ['uncleaned']],
+  ['a wiped object that the first list lacks', wiped(20_000, { byList: true }), []],
+  [
+    'a wiped object that a later list lacks',
+    all((s) => s.wait(60_000), wiped(20_000, { byList: true })),
+    ['uncleaned'],
+  ],
   ['a crash', (s) => s.line('crash', { status: 1 }), ['crash']],
 ];
 
