@@ -46,7 +46,7 @@ const rounded = (value) => String(Number(value.toPrecision(3)));
 
 async function failover() {
   const bundle = await build('ticking', ticking);
-  const cluster = await startCluster(join(bundle, '../setup.yaml'));
+  const cluster = await startCluster(join(bundle, '../../deploy/setup'));
   const gaps = await measureFailover(cluster, [bundle, ...flags(cluster)], rounds).finally(cluster.stop);
   printTable(
     ['failover after', 'median gap, s', 'longest, s'],
@@ -72,7 +72,7 @@ async function handling() {
     'create + update': await build('changes', copying('create', 'update')),
     external: await build('external', copying('create', 'update'), 'external'),
   };
-  const cluster = await startCluster(join(bundles.reconcile, '../setup.yaml'));
+  const cluster = await startCluster(join(bundles.reconcile, '../../deploy/setup'));
   const contenders = [
     ...['floor', 'informer'].map((name) => [name, [join(checkout, `bench/peers/${name}.js`), cluster.kubeconfig]]),
     ...Object.entries(bundles).map(([name, bundle]) => [name, [bundle, ...flags(cluster)]]),

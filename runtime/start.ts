@@ -170,7 +170,10 @@ export class RunningOperator {
       await Promise.race([gate.observe(), untilStopped]);
       if (!stopping.aborted) engine.watch();
       // A replica that cannot handle anything yet must not take the work from one that can.
-      await Promise.race([Promise.all([host.indexed, ...engine.caches.map(({ tried }) => tried)]), untilStopped]);
+      await Promise.race([
+        Promise.all([host.indexed, engine.able, ...engine.caches.map(({ tried }) => tried)]),
+        untilStopped,
+      ]);
       if (!stopping.aborted) await gate.run(stopping);
     })();
   }
@@ -183,9 +186,11 @@ export class RunningOperator {
       problems.push(['Some handlers did not stop, so the Lease is left to expire', ...host.health.problems].join('. '));
     }
     for (const handler of handlersOf(host.definition.handlers, 'cleanup')) {
-      await runProcessHandler(host, handler, AbortSignal.timeout(CLEANUP_LIMIT)).catch((error) =>
-        problems.push(error.message),
-      );
+      const limit = new AbortController();
+      const cleanup = runProcessHandler(host, handler, limit.signal).catch((error) => problems.push(error.message));
+      if (await settlesWithin(cleanup, CLEANUP_LIMIT)) continue;
+      limit.abort(new Error('The time for cleaning up is over'));
+      problems.push(`The cleanup handler ${handler.id} did not end within a minute`);
     }
     await settlesWithin(engine.events.flush(), 2000);
     await this.#close();

@@ -1,4 +1,5 @@
 import { messageOf, UserError } from '../common/errors.js';
+import { fieldManagerOf } from '../common/names.js';
 import { clone, equal, isObject, type JsonObject } from '../diff/json.js';
 import { valueAt } from '../diff/path.js';
 import {
@@ -97,7 +98,7 @@ export function reviewRoute(host: Host, handler: ReviewHandler): Route {
       if (dryRun) throw new UserError('api cannot write in a dry run. Test dryRun first');
     };
     return createApi(host.client, {
-      fieldManager: `${host.settings.prefix}/${id}`,
+      fieldManager: fieldManagerOf(host.settings.prefix, id),
       namespace,
       writes: { guard, signal },
     });

@@ -6,6 +6,9 @@ export const digest = (text: string, length = 16): string =>
 /** Marks an object as an opgen operator's own, and names that operator. No handler ever sees such an object. */
 export const OWNED_BY = 'opgen.dev/bookkeeping-of';
 
+/** Each handler has its own, so that no handler's apply erases another's fields. */
+export const fieldManagerOf = (prefix: string, handlerId: string): string => `${prefix}/${handlerId}`.slice(0, 128);
+
 /** The names under which one operator leaves its marks on objects. */
 export interface Marks {
   readonly name: string;

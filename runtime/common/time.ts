@@ -44,10 +44,14 @@ export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
 }
 
 /** Whether the promise settles in time. It leaves no timer behind. */
-export async function settlesWithin(promise: Promise<unknown>, ms: number): Promise<boolean> {
+export async function settlesWithin(promise: Promise<unknown>, ms: number, signal?: AbortSignal): Promise<boolean> {
   const timer = new AbortController();
+  const giveUp = (): void => timer.abort();
+  if (signal?.aborted) giveUp();
+  signal?.addEventListener('abort', giveUp);
   const settled = Promise.allSettled([promise]).then(() => true);
   const inTime = await Promise.race([settled, sleep(ms, timer.signal).then(() => false)]);
-  timer.abort();
+  signal?.removeEventListener('abort', giveUp);
+  giveUp();
   return inTime;
 }

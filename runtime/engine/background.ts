@@ -7,9 +7,9 @@ import { matches } from '../handlers/filter.js';
 import type { DaemonHandler, TimerHandler } from '../handlers/handler.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Term } from '../peering/gate.js';
-import { realAnnotations } from '../progress/bookkeeping.js';
-import { viewOf } from '../progress/form.js';
-import { logFor, type Result } from './invocation.js';
+import { viewOfObject } from '../progress/form.js';
+import { logFor } from '../telemetry/log.js';
+import type { Result } from './invocation.js';
 import { runUnqueued } from './run-unqueued.js';
 import type { Station } from './station.js';
 import type { Tracker } from './tracker.js';
@@ -98,7 +98,7 @@ class Job {
       if (Number.isNaN(since)) throw new Error(`${JSON.stringify(last)} is not a time`);
       return Math.max(handler.initialDelay, handler.every - Math.max(since, 0));
     } catch (error) {
-      logFor(this.station.host, object, handler.id).error(
+      logFor(this.station.host.log, object, handler.id).error(
         `lastRun failed, so the timer starts afresh: ${messageOf(error)}`,
       );
       return handler.initialDelay;
@@ -216,7 +216,7 @@ export class Background {
       );
     } catch (error) {
       const message = `Its filter failed, so it does not run: ${messageOf(error)}`;
-      logFor(host, object, handler.id).error(message);
+      logFor(host.log, object, handler.id).error(message);
       host.events.record(object, { type: 'Warning', reason: 'HandlerFailed', message: `${handler.id}: ${message}` });
       return false;
     }
@@ -224,11 +224,7 @@ export class Background {
 
   /** Changes when the object does in a way that an update handler would see, and on `opgen retry`. */
   #versionOf({ filter }: Handler, object: KubeObject): string {
-    const { annotations } = object.metadata;
-    const view = viewOf(
-      { ...object, metadata: { ...object.metadata, annotations: realAnnotations(annotations) } },
-      filter.field,
-    );
-    return digest(JSON.stringify([view, annotations?.[this.station.marks.retryAnnotation]]));
+    const retryToken = object.metadata.annotations?.[this.station.marks.retryAnnotation];
+    return digest(JSON.stringify([viewOfObject(object, filter.field), retryToken]));
   }
 }

@@ -3,6 +3,7 @@ import { digest } from '../common/names.js';
 import { covers, shapeOf } from '../diff/covers.js';
 import { clone, isObject, type JsonObject, overlay } from '../diff/json.js';
 import type { ChildOptions, Owner } from '../handlers/context.js';
+import { TemporaryError } from '../handlers/failure.js';
 import type { ObjectHandler, ReconcileHandler } from '../handlers/handler.js';
 import type { Host } from '../handlers/host.js';
 import { type Api, resourceOf } from '../kube/api.js';
@@ -43,7 +44,7 @@ export class RunBrood implements Brood {
     const child = await this.#place(kind, input.metadata ?? {}, options);
     const wanted = this.#marked(child, input);
     const write = async (live: KubeObject | undefined): Promise<KubeObject> => {
-      if (live) this.#assertOwned(child, live);
+      if (live) this.#assertUsable(child, live);
       if (live && (covers(live, wanted) || this.lineage.isKnownToFit(live, wanted))) return live;
       const guard = live ? { uid: live.metadata.uid } : { resourceVersion: NO_VERSION };
       const applied = await this.api.apply(kind, overlay(wanted, { metadata: guard }));
@@ -72,7 +73,7 @@ export class RunBrood implements Brood {
           async (error) => (hasCode(error, 409) && (await this.api.get(kind, child.ref))) || Promise.reject(error),
         );
     const live = (await this.#read(child)) ?? (await create());
-    this.#assertOwned(child, live);
+    this.#assertUsable(child, live);
     return live;
   }) as Brood['ensure'];
 
@@ -114,9 +115,10 @@ export class RunBrood implements Brood {
   async #read({ kind, ref }: Child): Promise<KubeObject | undefined> {
     const cache = this.lineage.cacheOf(kind);
     const cached = cache?.read(ref);
-    return cached || (cache?.isSynced && cache.serves(ref.namespace) && !cache.hasSelectors)
-      ? cached
-      : this.api.get(kind, ref);
+    const isKnown = cached
+      ? !cache?.wasDeleted(cached)
+      : cache?.isSynced && cache.serves(ref.namespace) && !cache.hasSelectors;
+    return isKnown ? cached : this.api.get(kind, ref);
   }
 
   #marked({ kind, ref, owner, isRemote, keep }: Child, input: Input): Input {
@@ -152,7 +154,11 @@ export class RunBrood implements Brood {
     return clone({ ...content, metadata });
   }
 
-  #assertOwned({ owner, ref }: Child, live: KubeObject): void {
+  #assertUsable({ owner, ref }: Child, live: KubeObject): void {
+    if (live.metadata.deletionTimestamp)
+      throw new TemporaryError(
+        `${live.kind} ${keyOf(ref)} is being deleted, and cannot be made again until it is gone`,
+      );
     const { uid } = owner.metadata;
     const { ownerReferences = [], labels } = live.metadata;
     const controller = ownerReferences.find((reference) => reference.controller);

@@ -3,14 +3,16 @@ import { type Marks, marksOf } from '../common/names.js';
 import { millisecondsOf } from '../common/settings.js';
 import { backoff, settlesWithin, sleep } from '../common/time.js';
 import type { WatchedKind } from '../handlers/definition.js';
-import { ApiError, hasCode } from '../kube/api-error.js';
+import { hasCode, retryAfter } from '../kube/api-error.js';
 import { resourceName } from '../kube/kind.js';
 import { type KubeObject, keyOf } from '../kube/object.js';
 import type { Term } from '../peering/gate.js';
 import type { Subject } from '../progress/external.js';
 import type { ExternalCache } from '../progress/external-cache.js';
+import { logFor } from '../telemetry/log.js';
 import type { Cache, CacheChange } from '../watch/cache.js';
 import { Background } from './background.js';
+import { stuck } from './draft.js';
 import { EventHandlers } from './event-handlers.js';
 import type { EngineHost } from './invocation.js';
 import { Ledger } from './ledger.js';
@@ -122,6 +124,10 @@ export class Controller implements Station {
       tracker.noteWrite(object);
   }
 
+  titleOf(key: string): string {
+    return `${this.config.kind.kind ?? this.config.kind.plural} ${key}`;
+  }
+
   mayLag(namespace: string | undefined): boolean {
     const externalLags = this.external && !this.external.cache.isCaughtUp(this.host.settings.homeNamespace);
     return this.config.changes.length > 0 && (!this.cache.isCaughtUp(namespace) || Boolean(externalLags));
@@ -137,6 +143,8 @@ export class Controller implements Station {
     if (this.#term !== term) return;
     this.#term = undefined;
     this.queue.clear();
+    // They are the next active replica's to mend, and to tell of.
+    for (const key of this.retries.keys()) this.host.health.forget(this.titleOf(key));
     this.retries.clear();
     this.#background.stopAll(term.closing.reason);
     this.#trackers.dropUncached();
@@ -216,28 +224,38 @@ export class Controller implements Station {
     if (retryAt === Infinity) this.retries.delete(key);
     else this.retries.set(key, retryAt);
     if (isDue) this.queue.add(key);
+    else if (tracker.sight !== 'cached' && !isFinished) this.#tellSuccessor(tracker);
     this.queue.addAt(key, isDue ? Infinity : Math.min(retryAt, requeueAt));
   }
 
+  #tellSuccessor(predecessor: Tracker): void {
+    const object = predecessor.hasToldOfWaiting ? undefined : this.cache.read(refOf(predecessor.key));
+    if (!object || object.metadata.uid === predecessor.uid) return;
+    predecessor.hasToldOfWaiting = true;
+    const message = 'It waits until the delete handlers of an earlier object of this name have succeeded';
+    logFor(this.host.log, object).warn(message);
+    this.host.events.record(object, { type: 'Warning', reason: 'AwaitingCleanup', message });
+  }
+
   async #pass(tracker: Tracker, term: Term, slot: Slot): Promise<Next> {
-    const subject = `${this.config.kind.kind ?? this.config.kind.plural} ${tracker.key}`;
+    const subject = this.titleOf(tracker.key);
     try {
       const next = await new Pass(this, tracker, term, slot).run();
       if (tracker.faults > 0) this.host.health.recover(subject);
       tracker.faults = 0;
       return next;
     } catch (error) {
-      if (!term.isHeld) return {};
-      this.host.health.fail(subject, messageOf(error));
-      const hint = (error instanceof ApiError && error.retryAfter) || 0;
-      return { retryAt: Date.now() + hint + backoff(++tracker.faults, { min: 200, max: 30_000 }) };
+      if (!term.mayHandle(tracker.key)) return {};
+      this.host.health.fail(subject, `cannot go on with it, and keeps trying: ${messageOf(error)}`);
+      const object = ++tracker.faults === 3 && this.cache.read(refOf(tracker.key));
+      if (object) this.host.events.record(object, stuck(error));
+      return { retryAt: Date.now() + retryAfter(error) + backoff(tracker.faults, { min: 200, max: 30_000 }) };
     }
   }
 
   #drop(tracker: Tracker): void {
     // Under the memory store, coming back into the scope can be told from a creation only by what is kept here.
     this.#trackers.drop(tracker, tracker.sight === 'missing' && this.ledger.store === 'memory');
-    if (tracker.faults > 0)
-      this.host.health.forget(`${this.config.kind.kind ?? this.config.kind.plural} ${tracker.key}`);
+    if (tracker.faults > 0) this.host.health.forget(this.titleOf(tracker.key));
   }
 }

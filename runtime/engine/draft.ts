@@ -1,22 +1,30 @@
 import { messageOf } from '../common/errors.js';
 import { backoff } from '../common/time.js';
 import { own } from '../diff/json.js';
-import { ApiError, isRefusal } from '../kube/api-error.js';
+import { isRefusal, retryAfter } from '../kube/api-error.js';
 import { isLater, type KubeObject } from '../kube/object.js';
 import type { RequestOptions } from '../kube/resource.js';
 import type { Term } from '../peering/gate.js';
 import { KOPF_FINALIZER, KOPF_PREFIX } from '../progress/bookkeeping.js';
-import type { Form, Forms } from '../progress/form.js';
+import { type Form, type Forms, looksSame } from '../progress/form.js';
 import { stateFromKopf } from '../progress/kopf.js';
 import { rebased, type Stored } from '../progress/load.js';
 import { objectPlaces, stateOn } from '../progress/on-object.js';
-import { type State, sameProgress } from '../progress/state.js';
+import { type Progress, type State, sameProgress } from '../progress/state.js';
+import type { EventInput } from '../telemetry/events.js';
 import { unlessGone } from './ledger.js';
 import type { Slot } from './queue.js';
 import type { Station } from './station.js';
 import { owedCreation, type Phase, type Situation, track } from './track.js';
 import type { Tracker } from './tracker.js';
 import { type Edits, Gone, noEdits, statusEdits, Writer } from './writer.js';
+
+/** The Event for a fault of the operator's own that has lasted. */
+export const stuck = (error: unknown): EventInput => ({
+  type: 'Warning',
+  reason: 'OperatorStuck',
+  message: messageOf(error),
+});
 
 /** The state of one object while a pass works on it: what is stored, what is planned, and the way from one to the other. */
 export class Draft {
@@ -95,6 +103,13 @@ export class Draft {
     if (this.stored) this.tracker.unmatched = undefined;
   }
 
+  /** Call right before planning: a version that a handler has written must be known as such before any later one is. */
+  async awaitWrites(): Promise<void> {
+    const { station, tracker } = this;
+    for (let waits = 0; waits < 3 && station.writesInFlight(tracker.key); waits++)
+      await station.writesInFlight(tracker.key);
+  }
+
   /** How things stand now. The versions in `written` are given once, so the caller must plan with it. */
   situation(): Situation {
     const { tracker, forms } = this;
@@ -148,6 +163,7 @@ export class Draft {
       await this.writer.editMain(unwritten).catch((error) => this.#ifGone(error));
       // Written again, they could undo another client's answer to them.
       unwritten = statusEdits(unwritten);
+      if (next) await this.awaitWrites();
       const state = next?.();
       if (state && !sameProgress(state, this.stored?.state)) await this.#save(state, unwritten);
       else await this.writer.editStatus(unwritten).catch((error) => this.#ifGone(error));
@@ -183,11 +199,12 @@ export class Draft {
 
   async #save(planned: State, edits: Edits): Promise<void> {
     const { tracker, writer } = this;
-    const state = {
-      ...planned,
-      serial: (this.stored?.state.serial ?? 0) + 1,
-      generation: writer.object.metadata.generation,
-    };
+    const { object } = writer;
+    const isCaughtUp = ({ cause, from, via, attempt }: Progress): boolean =>
+      cause !== 'update' ||
+      (!via && !attempt && from !== undefined && looksSame(from, this.#formOf(object), undefined));
+    const generation = Object.values(planned.handlers).every(isCaughtUp) ? object.metadata.generation : undefined;
+    const state = { ...planned, serial: (this.stored?.state.serial ?? 0) + 1, generation };
     const isGone = this.whereabouts === 'gone' || tracker.sight === 'deleted' || tracker.hasVanished;
     const folded = this.#folded.length;
     this.stored = await this.station.ledger.save({ tracker, writer, state, edits, isGone, options: this.#options });
@@ -198,7 +215,7 @@ export class Draft {
 
   async #persist(write: () => Promise<void>): Promise<void> {
     const { health } = this.station.host;
-    const subject = `${this.writer.object.kind} ${this.tracker.key}`;
+    const subject = this.station.titleOf(this.tracker.key);
     for (let failures = 1; ; failures++) {
       try {
         await write();
@@ -210,8 +227,8 @@ export class Draft {
           throw error;
         }
         health.fail(subject, `cannot write a handler's result, and keeps trying: ${messageOf(error)}`);
-        const hint = (error instanceof ApiError && error.retryAfter) || 0;
-        await this.slot.pause(hint + backoff(failures, { min: 100, max: 10_000 }), this.term.over);
+        if (failures === 3) this.station.host.events.record(this.writer.object, stuck(error));
+        await this.slot.pause(retryAfter(error) + backoff(failures, { min: 100, max: 10_000 }), this.term.over);
       }
     }
   }

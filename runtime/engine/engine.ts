@@ -5,7 +5,7 @@ import type { IndexHandler, ReconcileHandler } from '../handlers/handler.js';
 import type { Host } from '../handlers/host.js';
 import { maintainIndex } from '../indexing/maintain.js';
 import type { WriteObserver } from '../kube/api.js';
-import { kindKey, resourceName } from '../kube/kind.js';
+import { kindKey, resourceName, type SomeKind } from '../kube/kind.js';
 import { keyOf, type ObjectRef } from '../kube/object.js';
 import type { Gated, Term } from '../peering/gate.js';
 import { ExternalCache } from '../progress/external-cache.js';
@@ -50,7 +50,7 @@ export class Engine implements Gated {
     const engineHost: EngineHost = {
       ...host,
       events: this.events,
-      observe: this.#observe,
+      observer: this.#observer,
       broodOf: (handler, object, api) => new RunBrood(host, lineage, handler, object, api),
     };
     for (const config of definition.kinds) {
@@ -69,6 +69,12 @@ export class Engine implements Gated {
 
   get caches(): Cache[] {
     return [...this.#caches.values(), ...(this.#external ? [this.#external.cache as Cache] : [])];
+  }
+
+  /** Resolves when there is some kind that this replica could handle, if it has any. */
+  get able(): Promise<unknown> {
+    const handled = [...this.#controllers.values()].filter(({ config }) => config.isHandled);
+    return handled.length === 0 ? Promise.resolve() : Promise.any(handled.map(({ cache }) => cache.synced));
   }
 
   get figures(): { kind: string; queued: number; cached: number }[] {
@@ -120,15 +126,26 @@ export class Engine implements Gated {
     for (const unbind of this.#unbind) unbind();
   }
 
-  readonly #observe: WriteObserver = (kind, { name = '', namespace }, write) => {
-    const cache = this.#caches.get(kindKey(kind));
-    if (!cache) return write;
-    const absorbed = write.then((object) => {
-      cache.absorb(object);
-      return object;
-    });
-    const key = keyOf({ name, namespace: kind.namespaced === false ? undefined : namespace });
-    // The caller may change what it gets, and the controller keeps it.
-    return this.#controllers.get(kindKey(kind))?.observe(key, absorbed).then(clone) ?? absorbed;
+  readonly #observer: WriteObserver = {
+    writing: (kind, ref, write) => {
+      const cache = this.#caches.get(kindKey(kind));
+      if (!cache) return write;
+      const absorbed = write.then((object) => {
+        cache.absorb(object);
+        return object;
+      });
+      // The caller may change what it gets, and the controller keeps it.
+      return (
+        this.#controllers
+          .get(kindKey(kind))
+          ?.observe(keyOf(scoped(kind, ref)), absorbed)
+          .then(clone) ?? absorbed
+      );
+    },
+    deleted: (kind, ref) => this.#caches.get(kindKey(kind))?.noteDeleted(scoped(kind, ref)),
   };
 }
+
+/** `api` gives every reference the namespace of the handler's object. */
+const scoped = ({ namespaced }: SomeKind, ref: ObjectRef): ObjectRef =>
+  namespaced === false ? { name: ref.name } : ref;

@@ -15,13 +15,13 @@ import { copyOf } from './view.js';
 export class EventHandlers {
   readonly #running = new Set<Promise<void>>();
   readonly #aborting = sharedAbort();
-  #isOpen = false;
+  #stage: 'waiting' | 'open' | 'closed' = 'waiting';
 
   constructor(
     private readonly station: Station,
     private readonly trackerOf: (snapshot: Snapshot) => Tracker | undefined,
   ) {
-    station.cache.onEvent((type, snapshot) => this.#isOpen && this.#dispatch(type, snapshot, false));
+    station.cache.onEvent((type, snapshot) => this.#stage === 'open' && this.#dispatch(type, snapshot, false));
   }
 
   get isIdle(): boolean {
@@ -30,16 +30,15 @@ export class EventHandlers {
 
   /** Tells the handlers of all that is there now, and of each event from now on. */
   open(): void {
-    if (this.#aborting.signal.aborted) return;
-    this.#isOpen = true;
+    if (this.#stage === 'closed') return;
+    this.#stage = 'open';
     for (const snapshot of this.station.cache.snapshots()) this.#dispatch('ADDED', snapshot, true);
   }
 
   async close(grace: number, reason: Error): Promise<void> {
-    this.#isOpen = false;
+    this.#stage = 'closed';
     await settlesWithin(Promise.all(this.#running), grace);
     this.#aborting.abort(reason);
-    this.#isOpen = false;
     await Promise.all(this.#running);
   }
 

@@ -1,17 +1,18 @@
 import { sharedAbort } from '../common/async.js';
 import { messageOf, UserError } from '../common/errors.js';
+import { fieldManagerOf } from '../common/names.js';
 import { formatDuration, LONGEST_TIMER } from '../common/time.js';
-import { clone, isObject, type JsonObject } from '../diff/json.js';
+import { clone, isObject, type JsonObject, overlay } from '../diff/json.js';
 import type { Cause, ChangeContext, Children } from '../handlers/context.js';
 import { PermanentError, TemporaryError } from '../handlers/failure.js';
 import type { ObjectHandler } from '../handlers/handler.js';
 import type { Host } from '../handlers/host.js';
 import { type Api, type ApiScope, createApi, type WriteObserver } from '../kube/api.js';
-import { ApiError, withoutSecrets } from '../kube/api-error.js';
+import { ApiError, withoutValuesOf } from '../kube/api-error.js';
 import { resourceName } from '../kube/kind.js';
 import { type KubeObject, keyOf } from '../kube/object.js';
 import type { EventRecorder } from '../telemetry/events.js';
-import type { Logger } from '../telemetry/log.js';
+import { type Logger, logFor } from '../telemetry/log.js';
 import { conditionOf } from './conditions.js';
 import { StepRunner, type StepStore } from './steps.js';
 import { type Edits, mergeEdits, noEdits } from './writer.js';
@@ -25,7 +26,7 @@ export interface Brood extends Children {
 /** What the engine gives to every run of a handler. */
 export interface EngineHost extends Host {
   readonly events: EventRecorder;
-  readonly observe: WriteObserver;
+  readonly observer: WriteObserver;
   broodOf(handler: ObjectHandler, object: KubeObject, api: Api): Brood;
 }
 
@@ -54,15 +55,14 @@ const LONGEST_ERROR = 1000;
 /** How long an aborted handler may run on before the health endpoint tells of it. */
 const PATIENCE = 5000;
 
-export const logFor = ({ log }: Host, { kind, metadata }: KubeObject, handler?: string): Logger =>
-  log.child({ kind, object: keyOf(metadata), handler });
-
 /** One attempt of one handler. */
 export class Invocation {
   readonly log: Logger;
   readonly children: Brood;
   /** The versions that it has written, as `uid@resourceVersion`. */
   readonly wrote: string[] = [];
+  /** All that it has patched on its own object through `api`. */
+  sentPatch: JsonObject | undefined;
   readonly steps: StepRunner;
   readonly #abort = sharedAbort();
   readonly #api: Api;
@@ -76,17 +76,22 @@ export class Invocation {
   ) {
     const { handler, object } = call;
     const { signal } = this.#abort;
-    this.log = logFor(host, object, handler.id);
+    this.log = logFor(host.log, object, handler.id);
     this.steps = new StepRunner(signal, call.steps);
     const scope: ApiScope = {
-      fieldManager: `${host.settings.prefix}/${handler.id}`.slice(0, 128),
+      fieldManager: fieldManagerOf(host.settings.prefix, handler.id),
       namespace: object.metadata.namespace,
       writes: { signal, guard: call.guard },
-      observe: async (kind, ref, write) => {
-        const written = await host.observe(kind, ref, write);
-        if (handler.type === 'reconcile')
-          this.wrote.push(`${written.metadata.uid}@${written.metadata.resourceVersion}`);
-        return written;
+      observer: {
+        deleted: host.observer.deleted,
+        writing: async (kind, ref, write, patch) => {
+          const written = await host.observer.writing(kind, ref, write);
+          const { uid, resourceVersion } = written.metadata;
+          if (handler.type !== 'reconcile') return written;
+          this.wrote.push(`${uid}@${resourceVersion}`);
+          if (patch && uid === object.metadata.uid) this.sentPatch = overlay(this.sentPatch ?? {}, patch);
+          return written;
+        },
       },
     };
     this.#api = createApi(host.client, scope);
@@ -148,7 +153,7 @@ export class Invocation {
 
   /** An error's message, fit to be logged and stored. */
   describe(error: unknown): string {
-    return this.#redacted(messageOf(error)).slice(0, LONGEST_ERROR);
+    return withoutValuesOf(this.call.object, messageOf(error)).slice(0, LONGEST_ERROR);
   }
 
   /** Logs and counts the result, and shows a failure on the object. `retryIn` is undefined if none follows. */
@@ -173,7 +178,7 @@ export class Invocation {
           : 'no more until the object changes or `opgen retry`';
     const isExpected = [TemporaryError, PermanentError, ApiError, UserError].some((type) => error instanceof type);
     const origin = error instanceof Error && error.cause instanceof Error ? error.cause : error;
-    const stack = !isExpected && origin instanceof Error ? this.#redacted(origin.stack ?? '') : undefined;
+    const stack = !isExpected && origin instanceof Error ? origin.stack : undefined;
     this.log[error instanceof TemporaryError && retryIn !== undefined ? 'warn' : 'error'](
       `Attempt ${attempt} failed (${next}): ${message}`,
       stack ? { stack } : {},
@@ -183,10 +188,6 @@ export class Invocation {
       reason: retryIn === undefined ? 'HandlerGaveUp' : 'HandlerFailed',
       message: `${handler.id}: ${message}`,
     });
-  }
-
-  #redacted(text: string): string {
-    return this.call.object.kind === 'Secret' ? withoutSecrets(text, this.call.object) : text;
   }
 
   #edit(edits: Edits): void {

@@ -76,8 +76,9 @@ export class Ledger {
     const store = this.external?.store;
     if (!store) return undefined;
     const own = live || store.has(uid) ? await store.read(uid, { live }) : undefined;
+    // Read live, since the cache may still hold the state of a namesake that has been cleaned up after.
     const original = this.#originals.get(key);
-    return own ?? (original && original !== uid ? store.read(original, { live }) : undefined);
+    return own ?? (original && original !== uid ? store.read(original, { live: true }) : undefined);
   }
 
   async load(tracker: Tracker, object: KubeObject, live: boolean): Promise<Stored | undefined> {

@@ -51,7 +51,10 @@ export class Lineage {
 
   begin(term: Term): void {
     this.#term = term;
-    term.closing.addEventListener('abort', () => this.queue.clear());
+    term.closing.addEventListener('abort', () => {
+      this.queue.clear();
+      for (const id of this.#remote.keys()) this.host.health.forget(`cleanup of ${id}`);
+    });
     for (const id of this.#remote.keys()) this.queue.add(id);
   }
 
@@ -123,7 +126,7 @@ export class Lineage {
       }
       this.host.health.recover(subject);
     } catch (error) {
-      if (term?.isHeld) this.host.health.fail(subject, messageOf(error));
+      if (term?.mayHandle(id)) this.host.health.fail(subject, messageOf(error));
       wait = backoff(child ? ++child.failures : 1, { min: 500, max: 60_000 });
     }
     if (term?.mayHandle(id)) this.queue.addAt(id, Date.now() + wait);

@@ -1,11 +1,12 @@
-import { backoff } from '../common/time.js';
 import { own } from '../diff/json.js';
 import type { ChangeHandler } from '../handlers/handler.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Term } from '../peering/gate.js';
 import { StateError } from '../progress/state.js';
+import { logFor } from '../telemetry/log.js';
+import { Damper } from './damper.js';
 import { Draft } from './draft.js';
-import { logFor } from './invocation.js';
+
 import { locate, objectFromState, refOf } from './locate.js';
 import { needsFinalizer, plan } from './plan.js';
 import type { Slot } from './queue.js';
@@ -22,10 +23,6 @@ export interface Next {
   /** The object is out of the cache, and nothing more is owed to it. */
   readonly isFinished?: boolean;
 }
-
-/** Repairs made at once, before it counts as a fight with another client. */
-const FREE_REPAIRS = 3;
-const QUIET_SPELL = 60_000;
 
 /** One turn of one object: each of its handlers that is due runs once, in the order written. */
 export class Pass {
@@ -62,9 +59,6 @@ export class Pass {
     const { station, tracker, term } = this;
     const { cache, ledger, config, marks } = station;
     const forms = await ledger.forms();
-    // A version that a handler wrote must be known as such before any later one is planned with.
-    for (let waits = 0; waits < 3 && station.writesInFlight(tracker.key); waits++)
-      await station.writesInFlight(tracker.key);
     const draftOf = (object: KubeObject, whereabouts: 'inside' | 'outside' | 'gone'): Draft =>
       new Draft(station, tracker, term, this.slot, forms, object, whereabouts);
 
@@ -87,6 +81,11 @@ export class Pass {
     const text = await ledger.readExternal(tracker, true);
     const object = text && (last ?? (await objectFromState(cache, tracker, text, forms)));
     if (object) return draftOf(object, 'gone');
+    if (last && ledger.store !== 'external' && config.changes.some(({ type }) => type === 'delete')) {
+      logFor(station.host.log, last).warn(
+        'It went, with its state, while the replicas changed over. No delete handler runs for it here',
+      );
+    }
     await ledger.remove(tracker.uid, { guard: term.assertHeld, signal: term.over });
     return { isFinished: true };
   }
@@ -98,11 +97,13 @@ export class Pass {
     if (changes.length > 0) {
       try {
         await draft.load(tracker.sight !== 'cached' && this.#mayLag);
+        await draft.awaitWrites();
         station.host.within(() => draft.track());
         tracker.reported = undefined;
       } catch (error) {
         if (!(error instanceof StateError)) throw error;
         unreadable = error;
+        tracker.written = undefined;
       }
     }
     if (!unreadable && draft.phase === 'live' && needsFinalizer(draft.state, changes)) {
@@ -127,13 +128,16 @@ export class Pass {
 
   /** False if the pass has to start afresh. */
   async #turnOf(handler: ChangeHandler, draft: Draft): Promise<boolean> {
-    const inFlight = this.station.writesInFlight(this.tracker.key);
-    if (inFlight) await inFlight;
-    const {
-      state,
-      run,
-      wakeAt = Infinity,
-    } = this.station.host.within(() => plan(draft.state, draft.situation(), handler));
+    const { tracker, station } = this;
+    await draft.awaitWrites();
+    const [before, situation] = [draft.state, draft.situation()];
+    const { state, run, wakeAt = Infinity } = station.host.within(() => plan(before, situation, handler));
+    const isFreshStart = run?.attempt.failures === 0 && own(before?.handlers, handler.id)?.attempt?.error !== undefined;
+    if (isFreshStart) tracker.restarts ??= new Damper();
+    if (isFreshStart && tracker.restarts && !this.#take(tracker.restarts)) {
+      draft.state = station.host.within(() => plan(before, situation).state);
+      return true;
+    }
     draft.state = state;
     this.#retryAt = Math.min(this.#retryAt, wakeAt);
     if (!run) return true;
@@ -149,12 +153,17 @@ export class Pass {
   async #close(draft: Draft): Promise<Next> {
     const { station, tracker, term } = this;
     const { changes } = station.config;
+    await draft.awaitWrites();
     if (!term.isHeld) return this.#again(draft);
     if (changes.length > 0 && tracker.written) this.#retryAt = 0;
     if (changes.length > 0) station.host.within(() => draft.track());
     const isCutShort = !term.mayHandle(tracker.key) || draft.isOvertaken;
 
     if (draft.phase === 'gone' && this.#retryAt === Infinity && !isCutShort) {
+      for (const [id, { cause, done }] of Object.entries(draft.state?.handlers ?? {})) {
+        if (cause === 'delete' && !done)
+          logFor(station.host.log, draft.writer.object, id).error('The object is gone, so its cleanup is abandoned');
+      }
       await draft.forget();
       return { isFinished: true };
     }
@@ -166,7 +175,7 @@ export class Pass {
     if (draft.isDirty || (isMisplaced && this.#repairIsDue(draft))) await draft.save();
     // Only after the state is stored: it is what keeps a completed delete handler from running again.
     if (mustRelease) await draft.setFinalizer(false);
-    const isFinished = tracker.sight !== 'cached' && this.#retryAt === Infinity && !isCutShort;
+    const isFinished = tracker.sight !== 'cached' && this.#retryAt === Infinity && !isCutShort && !draft.isOvertaken;
     return { ...this.#next(draft), isFinished };
   }
 
@@ -217,20 +226,21 @@ export class Pass {
   /** What another client wipes is put back, ever more slowly if it goes on. */
   #repairIsDue({ writer }: Draft): boolean {
     const { tracker, station } = this;
-    const now = Date.now();
     if (this.#mayRepair !== undefined) return this.#mayRepair;
-    this.#mayRepair = now >= tracker.nextRepairAt;
-    if (!this.#mayRepair) this.#retryAt = Math.min(this.#retryAt, tracker.nextRepairAt);
-    else {
-      tracker.repairs = now > tracker.nextRepairAt + QUIET_SPELL ? 1 : tracker.repairs + 1;
-      const excess = tracker.repairs - FREE_REPAIRS;
-      tracker.nextRepairAt = excess < 0 ? now : now + backoff(excess + 1, { min: 500, max: 30_000 });
-      if (excess === 1)
-        logFor(station.host, writer.object).warn(
-          "Another client keeps wiping the operator's finalizer or state; restoring it with backoff",
-        );
+    tracker.repairs ??= new Damper();
+    this.#mayRepair = this.#take(tracker.repairs);
+    if (this.#mayRepair && tracker.repairs.hasJustSetIn) {
+      logFor(station.host.log, writer.object).warn(
+        "Another client keeps wiping the operator's finalizer or state; restoring it with backoff",
+      );
     }
     return this.#mayRepair;
+  }
+
+  #take(damper: Damper): boolean {
+    if (damper.take()) return true;
+    this.#retryAt = Math.min(this.#retryAt, damper.nextAt);
+    return false;
   }
 
   #reportUnreadable(error: StateError, object: KubeObject | undefined): void {

@@ -1,5 +1,6 @@
 import { sharedAbort } from '../common/async.js';
 import { messageOf, UserError } from '../common/errors.js';
+import { fieldManagerOf } from '../common/names.js';
 import { formatDuration, sleep } from '../common/time.js';
 import type { ProcessContext } from '../handlers/context.js';
 import { retryDelay } from '../handlers/failure.js';
@@ -25,7 +26,7 @@ export async function callProcessHandler(
         )
       : undefined;
   const api = createApi(client, {
-    fieldManager: `${settings.prefix}/${id}`.slice(0, 128),
+    fieldManager: fieldManagerOf(settings.prefix, id),
     writes: { signal: abort.signal },
   });
   const context: ProcessContext = { log: log.child({ handler: id }), api, signal: abort.signal, settings };

@@ -1,12 +1,12 @@
 import { messageOf } from '../common/errors.js';
 import { parseDuration } from '../common/time.js';
-import { isObject } from '../diff/json.js';
+import { equal, isObject, overlay } from '../diff/json.js';
 import { PermanentError, retryDelay } from '../handlers/failure.js';
 import { matches } from '../handlers/filter.js';
 import type { ChangeHandler, ReconcileHandler } from '../handlers/handler.js';
 import { isRefusal } from '../kube/api-error.js';
 import type { KubeObject } from '../kube/object.js';
-import { fingerprint } from '../progress/bookkeeping.js';
+import { fingerprint, realPart } from '../progress/bookkeeping.js';
 import type { Draft } from './draft.js';
 import { type Call, Invocation, type Result } from './invocation.js';
 import { refused } from './run-change.js';
@@ -35,7 +35,8 @@ function requeueDelay(value: unknown): number | undefined {
 /** Runs a reconcile or resume handler if it is due. Neither stores anything. */
 export async function runLevel(draft: Draft, handler: ReconcileHandler | ChangeHandler): Promise<void> {
   const { station, tracker, term, writer } = draft;
-  if (handler.type !== 'reconcile' && (!draft.wasMet || tracker.isFirstMetHere)) return;
+  const wasHandledBefore = draft.wasMet && !tracker.isFirstMetHere;
+  if (handler.type !== 'reconcile' && !wasHandledBefore && !tracker.standings?.[handler.id]) return;
   const standing = tracker.standingOf(handler.id);
   if (standing.isDone) return;
   const { object } = writer;
@@ -61,7 +62,7 @@ export async function runLevel(draft: Draft, handler: ReconcileHandler | ChangeH
   });
 
   try {
-    const result = await attempt(draft, handler, invocation, () =>
+    const result = await attempt(draft, handler, invocation, object, () =>
       matches(handler.filter, handler.filter.when ? viewOf() : { object }),
     );
     settle(standing, handler, invocation, result);
@@ -76,6 +77,7 @@ async function attempt(
   draft: Draft,
   handler: ReconcileHandler | ChangeHandler,
   invocation: Invocation,
+  seen: KubeObject,
   passes: () => boolean,
 ): Promise<Result | undefined> {
   try {
@@ -92,8 +94,7 @@ async function attempt(
   // Its write wakes only the reconcile handlers after it, so that no two can keep each other running.
   const { writer, tracker, station } = draft;
   const { onEdit } = writer;
-  writer.onEdit = (before, after) => {
-    onEdit?.(before, after);
+  const spare = (before: KubeObject, after: KubeObject): void => {
     for (const { id, type, order } of station.config.queued) {
       const standing = tracker.standings?.[id];
       const isSpared =
@@ -101,6 +102,14 @@ async function attempt(
       if (isSpared && standing?.seen === printOf(before, draft)) standing.seen = printOf(after, draft);
     }
   };
+  writer.onEdit = (before, after) => {
+    onEdit?.(before, after);
+    spare(before, after);
+  };
+  // Writes through `api` have no guard, so they are its own only if they explain the whole difference.
+  const { sentPatch } = invocation;
+  if (sentPatch && equal(realPart(overlay({ ...seen }, sentPatch) as unknown as KubeObject), realPart(writer.object)))
+    spare(seen, writer.object);
   try {
     await draft.commit(invocation.takeEdits(), undefined, { persist: true });
     return result;

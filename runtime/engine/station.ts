@@ -12,6 +12,8 @@ export interface Station extends WriterHost {
   readonly config: WatchedKind;
   readonly marks: Marks;
   readonly ledger: Ledger;
+  /** An object as health and errors name it. */
+  titleOf(key: string): string;
   /** Whether the caches may still lack what another replica wrote about objects in this namespace. */
   mayLag(namespace: string | undefined): boolean;
   /** The handlers' writes to this object that have no answer yet, if there are any. */

@@ -4,7 +4,7 @@ import type { Segment } from '../diff/path-types.js';
 import { matches, matchesMetadata, matchesObject } from '../handlers/filter.js';
 import type { ChangeHandler } from '../handlers/handler.js';
 import type { KubeObject } from '../kube/object.js';
-import { type Form, type Forms, isExtra, looksSame } from '../progress/form.js';
+import { extraOf, type Form, type Forms, looksSame } from '../progress/form.js';
 import type { Progress, State } from '../progress/state.js';
 import { changeView } from './view.js';
 
@@ -54,9 +54,6 @@ export function owedCreation(handler: ChangeHandler, situation: Situation): Prog
     return { cause: 'create', unchecked: true };
   }
 }
-
-const extraOf = (field: readonly Segment[] | undefined): string | undefined =>
-  field && isExtra(field) ? JSON.stringify(field) : undefined;
 
 function firstMeeting(situation: Situation): Record<string, Progress | undefined> | undefined {
   const { handlers, object, form, phase, unmatched, hasFinalizer } = situation;

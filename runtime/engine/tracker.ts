@@ -2,6 +2,7 @@ import type { KubeObject } from '../kube/object.js';
 import type { Term } from '../peering/gate.js';
 import { type Steps, serialOf } from '../progress/state.js';
 import type { Snapshot } from '../watch/cache.js';
+import type { Damper } from './damper.js';
 
 /** Where a reconcile or resume handler stands with one object. None of it is stored. */
 export interface Standing {
@@ -45,8 +46,11 @@ export class Tracker {
   readonly memo: Record<string, unknown> = {};
   /** Passes in a row that ended in an error of the operator's own. */
   faults = 0;
-  repairs = 0;
-  nextRepairAt = 0;
+  /** Slows the restoring of what another client keeps wiping. */
+  repairs: Damper | undefined;
+  /** Slows failing handlers whose own writes keep giving them a fresh start. */
+  restarts: Damper | undefined;
+  hasToldOfWaiting = false;
   /** The problem that was last shown on the object. */
   reported: string | undefined;
 

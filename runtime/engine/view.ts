@@ -4,8 +4,7 @@ import { valueAt } from '../diff/path.js';
 import type { ChangeView } from '../handlers/context.js';
 import type { ChangeHandler } from '../handlers/handler.js';
 import type { KubeObject } from '../kube/object.js';
-import { realAnnotations } from '../progress/bookkeeping.js';
-import { type Form, type Forms, viewOf } from '../progress/form.js';
+import { type Form, type Forms, viewOfObject } from '../progress/form.js';
 
 export interface View extends ChangeView<KubeObject> {
   readonly field?: { readonly from: unknown; readonly to: unknown };
@@ -29,12 +28,7 @@ export function changeView(
   const handled = (form: Form | undefined): KubeObject | undefined => form && clone(forms.handled(form, present));
   const object = once(() => copyOf(version));
   const old = once(() => handled(from));
-  const followed = (source: KubeObject | undefined): Form | undefined =>
-    source &&
-    viewOf(
-      { ...source, metadata: { ...source.metadata, annotations: realAnnotations(source.metadata.annotations) } },
-      field,
-    );
+  const followed = (source: KubeObject | undefined): Form | undefined => source && viewOfObject(source, field);
   const changes = once(() => clone(diff(withMaps(followed(handled(from))), withMaps(followed(version)))));
   return {
     cause: type === 'field' ? (from ? 'update' : 'create') : type,

@@ -1,13 +1,14 @@
 import { messageOf } from '../common/errors.js';
 import type { ReconcileHandler, WatchRule } from '../handlers/handler.js';
 import { Multimap } from '../indexing/multimap.js';
+import { withoutValuesOf } from '../kube/api-error.js';
 import { resourceName, type SomeKind } from '../kube/kind.js';
 import { type KubeObject, keyOf } from '../kube/object.js';
 import { fingerprint } from '../progress/bookkeeping.js';
+import { logFor } from '../telemetry/log.js';
 import type { Cache } from '../watch/cache.js';
 import { marksOn } from './child-marks.js';
 import type { Controller } from './controller.js';
-import { logFor } from './invocation.js';
 
 /** The keys of the objects that these versions of another concern. */
 type Concerned = (versions: readonly KubeObject[]) => string[];
@@ -22,8 +23,8 @@ export function connectWakes(
     cacheOf(kind)?.onChange(({ object, previous, gone, snapshot }) => {
       if (!controller.isHandling) return;
       const before: KubeObject | undefined = previous && JSON.parse(previous.json);
+      if (before && !gone && fingerprint(before) === fingerprint(object)) return;
       const keys = new Set(concerned(before ? [object, before] : [object]));
-      if (keys.size === 0 || (before && !gone && fingerprint(before) === fingerprint(object))) return;
       for (const key of keys)
         controller.wake(key, handler.id, gone ? undefined : `${snapshot.uid}@${snapshot.resourceVersion}`);
     });
@@ -67,7 +68,7 @@ function referrers(
       );
     } catch (error) {
       byTarget.set(key, []);
-      logFor(host, object, handler.id).error(
+      logFor(host.log, object, handler.id).error(
         `references() failed, so it follows no ${rule.kind.plural}: ${messageOf(error)}`,
       );
     }
@@ -84,7 +85,8 @@ function relatives(
     try {
       return host.within(() => versions.some((other) => rule.related(other, object)));
     } catch (error) {
-      logFor(host, object, handler.id).error(`related() failed, so it counts as related: ${messageOf(error)}`);
+      const cause = versions.reduce((text, other) => withoutValuesOf(other, text), messageOf(error));
+      logFor(host.log, object, handler.id).error(`related() failed, so it counts as related: ${cause}`);
       return true;
     }
   };

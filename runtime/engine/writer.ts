@@ -128,6 +128,8 @@ export class Writer {
     try {
       const before = await this.patch(patchOf, subresource);
       if (before && this.written) this.onEdit?.(before, this.written);
+      // It may be there from a try whose answer was lost, and is the handler's own version all the same.
+      else if (!subresource && !isEmpty(patchOf(this.latest))) this.onEdit?.(this.latest, this.latest);
     } catch (error) {
       const { undeclared } = this.host;
       const known = undeclared.size;

@@ -2,9 +2,8 @@ import { messageOf } from '../common/errors.js';
 import { isObject } from '../diff/json.js';
 import { matches } from '../handlers/filter.js';
 import type { IndexHandler } from '../handlers/handler.js';
-import { withoutSecrets } from '../kube/api-error.js';
 import type { KubeObject } from '../kube/object.js';
-import type { Logger } from '../telemetry/log.js';
+import { type Logger, logFor } from '../telemetry/log.js';
 import type { Cache } from '../watch/cache.js';
 import { Multimap } from './multimap.js';
 
@@ -35,8 +34,7 @@ export function maintainIndex(handler: IndexHandler, cache: Cache, operator: obj
       values.set(snapshot.key, gone ? [] : entriesOf(handler, JSON.parse(snapshot.json)));
     } catch (error) {
       values.set(snapshot.key, []);
-      const cause = withoutSecrets(messageOf(error), object.kind === 'Secret' ? object : undefined);
-      log.error(`Left out of the index: ${cause}`, { kind: object.kind, object: snapshot.key, handler: handler.id });
+      logFor(log, object, handler.id).error(`Left out of the index: ${messageOf(error)}`);
     }
   });
   handler.tables.set(operator, undefined);

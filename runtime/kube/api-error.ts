@@ -27,8 +27,13 @@ export const isMissing = (error: unknown): boolean => hasCode(error, 404) && err
 /** The server will not take this content, however often it is sent. */
 export const isRefusal = (error: unknown): error is ApiError =>
   hasCode(error, 400, 413, 422) ||
-  (hasCode(error, 403, 500) &&
-    /denied the request|too large|larger than max|not declared in schema/.test(error.message));
+  // From admission. What RBAC refuses can be granted, and is sent again.
+  (hasCode(error, 403) && error.reason === 'Forbidden' && !/ cannot \w+ resource "/.test(error.message)) ||
+  (error instanceof ApiError &&
+    /denied (the )?request|request is too large|larger than max|not declared in schema/.test(error.message));
+
+/** How long the server has asked to be left alone. */
+export const retryAfter = (error: unknown): number => (error instanceof ApiError && error.retryAfter) || 0;
 
 /** Hides the values of a Secret, plain and encoded, in a text that may be logged or stored. */
 export function withoutSecrets(text: string, secret: unknown): string {
@@ -43,6 +48,10 @@ export function withoutSecrets(text: string, secret: unknown): string {
     .sort((a, b) => b.length - a.length)
     .reduce((rest, value) => rest.replaceAll(value, '[redacted]'), text);
 }
+
+/** The text, without the object's values if that is a Secret. */
+export const withoutValuesOf = (object: { kind: string }, text: string): string =>
+  object.kind === 'Secret' ? withoutSecrets(text, object) : text;
 
 function statusIn(body: string): { message?: unknown; reason?: unknown; details?: { retryAfterSeconds?: number } } {
   try {

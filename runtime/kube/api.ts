@@ -45,19 +45,19 @@ export interface Api {
   delete<T extends KubeObject>(kind: Kind<T>, ref: ObjectRef & { uid?: string }): Promise<boolean>;
 }
 
-/** Lets the operator follow a write that one of its handlers makes. */
-export type WriteObserver = (
-  kind: SomeKind,
-  ref: Partial<ObjectRef>,
-  write: Promise<KubeObject>,
-) => Promise<KubeObject>;
+/** Lets the operator follow the writes that its handlers make. */
+export interface WriteObserver {
+  /** `patch` is set if the write is a merge patch. */
+  writing(kind: SomeKind, ref: ObjectRef, write: Promise<KubeObject>, patch?: JsonObject): Promise<KubeObject>;
+  deleted(kind: SomeKind, ref: ObjectRef): void;
+}
 
 export interface ApiScope {
   readonly fieldManager: string;
   readonly namespace?: string | undefined;
   /** Applies to writes alone. */
   readonly writes?: Pick<RequestOptions, 'guard' | 'signal'>;
-  readonly observe?: WriteObserver;
+  readonly observer?: WriteObserver;
 }
 
 const resources = new WeakMap<Client, Map<string, Resource>>();
@@ -73,7 +73,7 @@ export function resourceOf<T extends KubeObject>(client: Client, kind: Kind<T> |
 
 const metadataOf = (input: unknown): MetaInput => (isObject(input) && isObject(input.metadata) ? input.metadata : {});
 
-export function createApi(client: Client, { fieldManager, namespace, writes, observe }: ApiScope): Api {
+export function createApi(client: Client, { fieldManager, namespace, writes, observer }: ApiScope): Api {
   const located = (ref: Partial<ObjectRef>): ObjectRef => ({
     name: ref.name ?? '',
     namespace: ref.namespace ?? namespace,
@@ -83,8 +83,12 @@ export function createApi(client: Client, { fieldManager, namespace, writes, obs
     ...writes,
     query: { fieldManager, fieldValidation: 'Strict', ...query },
   });
-  const observed = <T extends KubeObject>(kind: SomeKind, ref: ObjectRef, write: Promise<T>): Promise<T> =>
-    observe ? (observe(kind, ref, write) as Promise<T>) : write;
+  const observed = <T extends KubeObject>(
+    kind: SomeKind,
+    ref: ObjectRef,
+    write: Promise<T>,
+    patch?: JsonObject,
+  ): Promise<T> => (observer?.writing(kind, ref, write, patch) as Promise<T> | undefined) ?? write;
 
   return {
     get: async (kind, ref) => resourceOf(client, kind).get(located(ref)),
@@ -116,14 +120,22 @@ export function createApi(client: Client, { fieldManager, namespace, writes, obs
     async patch(kind, given, patch) {
       const resource = resourceOf(client, kind);
       const ref = located(given);
+      const send = (part: JsonObject, subresource?: string) =>
+        observed(kind, ref, resource.patch(ref, part, { ...options(), subresource }), part);
       const { status, ...main } = patch as JsonObject;
-      if (status === undefined || !(await resource.resolve()).statusSubresource)
-        return observed(kind, ref, resource.patch(ref, patch, options()));
-      if (!isEmpty(main)) await observed(kind, ref, resource.patch(ref, main, options()));
-      return observed(kind, ref, resource.patch(ref, { status }, { ...options(), subresource: 'status' }));
+      if (status === undefined || !(await resource.resolve()).statusSubresource) return send(patch as JsonObject);
+      if (!isEmpty(main)) await send(main);
+      return send({ status }, 'status');
     },
 
-    delete: async (kind, ref) =>
-      resourceOf(client, kind).delete(located(ref), ref.uid ? { uid: ref.uid } : undefined, writes),
+    async delete(kind, ref) {
+      const existed = await resourceOf(client, kind).delete(
+        located(ref),
+        ref.uid ? { uid: ref.uid } : undefined,
+        writes,
+      );
+      observer?.deleted(kind, located(ref));
+      return existed;
+    },
   };
 }

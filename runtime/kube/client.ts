@@ -4,9 +4,9 @@ import { createSecureContext } from 'node:tls';
 import { HttpsProxyAgent } from 'hpagent';
 import { sharedAbort } from '../common/async.js';
 import { messageOf, UserError } from '../common/errors.js';
-import { backoff, formatDuration, sleep } from '../common/time.js';
+import { backoff, formatDuration, settlesWithin, sleep } from '../common/time.js';
 import { equal } from '../diff/json.js';
-import { apiErrorOf, hasCode } from './api-error.js';
+import { apiErrorOf, hasCode, retryAfter } from './api-error.js';
 import { type Credential, Credentials } from './credentials.js';
 import { findTarget, type Target, type TargetOptions } from './kubeconfig.js';
 
@@ -70,7 +70,7 @@ export class Client {
       } catch (error) {
         if (!hasCode(error, 429) || tries === TRIES_WHEN_THROTTLED || request.urgent) throw error;
         await sleep(
-          (error.retryAfter ?? 0) + backoff(tries, { min: 100, max: 2000 }),
+          retryAfter(error) + backoff(tries, { min: 100, max: 2000 }),
           request.signal ?? this.#closing.signal,
         );
         continue;
@@ -112,14 +112,26 @@ export class Client {
     onChunk: (chunk: string) => void,
     stream?: { lifetime: number; onOpen(): void },
   ): Promise<void> {
-    const credential = await this.#credentials.get();
+    const credential = await this.#credentialFor(request);
     try {
       await this.#exchange(request, credential, onChunk, stream);
     } catch (error) {
       if (!hasCode(error, 401)) throw error;
       this.#credentials.reject(credential);
-      await this.#exchange(request, await this.#credentials.get(), onChunk, stream);
+      await this.#exchange(request, await this.#credentialFor(request), onChunk, stream);
     }
+  }
+
+  /** A plugin may hang, or wait for a person. It is left to finish, but no request waits past its deadline. */
+  async #credentialFor(request: Request): Promise<Credential> {
+    const credential = this.#credentials.get();
+    if (!(credential instanceof Promise)) return credential;
+    const timeout = Math.max(this.#timeoutOf(request), this.options.timeout ?? 0);
+    if (await settlesWithin(credential, timeout, request.signal ?? this.#closing.signal)) return credential;
+    request.signal?.throwIfAborted();
+    throw new ConnectionError(
+      `No credentials from ${this.target.exec?.command ?? 'the kubeconfig'} in ${formatDuration(timeout)}`,
+    );
   }
 
   #exchange(

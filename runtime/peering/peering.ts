@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { messageOf } from '../common/errors.js';
 import { millisecondsOf } from '../common/settings.js';
-import { sleep } from '../common/time.js';
+import { settlesWithin, sleep } from '../common/time.js';
 import type { Host } from '../handlers/host.js';
 import type { Lease } from '../k8s/index.js';
 import { hasCode } from '../kube/api-error.js';
@@ -147,14 +147,16 @@ export class Peering implements Gate {
     if (this.#term && this.#isLedByAnother) this.#term.end(new Error(`${this.#roster.leader} has taken the Lease`));
     if (this.#term && !this.#term.isHeld) {
       if (!this.#handingOver) this.host.log.warn(`Stopped handling: ${messageOf(this.#term.over.reason)}`);
-      if (!this.#handingOver || !this.#holdsLease()) this.#endTerm();
+      if (!this.#handingOver || !this.#holdsLease() || this.#isLedByAnother) this.#endTerm();
     }
     const obstacle = isStopping ? STOPPING.toLowerCase() : this.#obstacle();
     if (this.#term) {
       if (obstacle) this.#handOver(this.#term, obstacle);
       if (this.#sinceRenewal() >= this.#duration / 5 || !this.#roster.lock) await this.#claim();
     } else if (obstacle || this.#isLedByAnother) {
-      await this.#release();
+      // After a lost term, handlers may still be ending. If they take long, the Lease just expires.
+      if (this.#roster.leader === this.#identity && (await settlesWithin(this.work.settled(), this.#duration / 3)))
+        await this.#release();
       if (!isStopping) this.#report(`Standing by: ${obstacle ?? `${this.#roster.leader} is active`}`);
     } else if (this.#roster.cache.isSynced) await this.#acquire();
   }

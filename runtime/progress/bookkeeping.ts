@@ -30,13 +30,11 @@ export function realStatus(object: object): unknown {
   return isEmpty(real) ? undefined : real;
 }
 
-/** Changes when anything does that is no operator's bookkeeping. */
-export function fingerprint(object: KubeObject): string {
+/** All of an object that is no operator's bookkeeping. */
+export function realPart(object: KubeObject): unknown {
   const { resourceVersion, generation, finalizers, annotations, ...metadata } = object.metadata;
   const { status, ...rest } = object as KubeObject & { status?: unknown };
-  return hash(
-    'sha1',
-    JSON.stringify([{ ...rest, metadata }, realAnnotations(annotations), realStatus(object)]),
-    'base64',
-  );
+  return [{ ...rest, metadata }, realAnnotations(annotations), realStatus(object)];
 }
+
+export const fingerprint = (object: KubeObject): string => hash('sha1', JSON.stringify(realPart(object)), 'base64');

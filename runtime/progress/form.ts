@@ -15,11 +15,15 @@ type Segments = readonly Segment[];
 const coreMetadata = ['labels', 'annotations', 'ownerReferences'];
 
 /** Whether the path is outside the part of an object that every update handler follows. */
-export const isExtra = ([root, key]: Segments): boolean =>
+const isExtra = ([root, key]: Segments): boolean =>
   root === 'status' ||
   root === 'apiVersion' ||
   root === 'kind' ||
   (root === 'metadata' && !coreMetadata.includes(String(key)));
+
+/** Such a path as a handler's progress records it. */
+export const extraOf = (field: Segments | undefined): string | undefined =>
+  field && isExtra(field) ? JSON.stringify(field) : undefined;
 
 /** The part of a form or an object that one handler follows: the core, and its own field. */
 export function viewOf(source: { metadata: MetaInput }, field?: Segments): Form {
@@ -28,6 +32,10 @@ export function viewOf(source: { metadata: MetaInput }, field?: Segments): Form 
   const core = { ...content, metadata: { labels, annotations, ownerReferences } };
   return field && isExtra(field) ? (withValueAt(core, field, valueAt(source, field)) as Form) : core;
 }
+
+/** The same of an object, which may hold bookkeeping. */
+export const viewOfObject = ({ metadata, ...rest }: KubeObject, field: Segments | undefined): Form =>
+  viewOf({ ...rest, metadata: { ...metadata, annotations: realAnnotations(metadata.annotations) } }, field);
 
 export const looksSame = (a: Form, b: Form, field: Segments | undefined): boolean =>
   a === b || equal(viewOf(a, field), viewOf(b, field));

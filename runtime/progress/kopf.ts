@@ -2,7 +2,7 @@ import { isObject, type JsonObject, overlay } from '../diff/json.js';
 import { valueAt } from '../diff/path.js';
 import type { ChangeHandler } from '../handlers/handler.js';
 import type { KubeObject, MetaInput } from '../kube/object.js';
-import { type Form, type Forms, isExtra } from './form.js';
+import { extraOf, type Form, type Forms } from './form.js';
 import { type Attempt, damaged, type Progress, type State } from './state.js';
 
 interface KopfRecord {
@@ -81,7 +81,7 @@ export function stateFromKopf(
       return attempt ? { cause: 'create', attempt } : isOwed(handler);
     }
     const from = record?.success ? present : (base ?? (handler.type === 'update' ? present : undefined));
-    return { cause: 'update', from, attempt, extra: field && isExtra(field) ? JSON.stringify(field) : undefined };
+    return { cause: 'update', from, attempt, extra: extraOf(field) };
   };
 
   const entries = handlers

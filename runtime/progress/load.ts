@@ -37,11 +37,13 @@ export function latestState(
  */
 export function rebased(state: State, { apiVersion, metadata }: KubeObject, present: Form): State {
   if (state.uid === metadata.uid && state.apiVersion === apiVersion) return state;
-  const isReshaped = state.apiVersion !== apiVersion && state.generation === metadata.generation;
+  const isReshaped =
+    state.apiVersion !== apiVersion && state.generation !== undefined && state.generation === metadata.generation;
   const reshape = (form: Form): Form => ({ ...viewOf(present), metadata: form.metadata, status: form.status });
-  const handlers = Object.entries(state.handlers).map(([id, progress]) =>
-    // Unfinished work needs its true baseline, even in the old shape.
-    isReshaped && !progress.attempt && !progress.via ? mapForms({ [id]: progress }, reshape) : { [id]: progress },
+  // The original's deletion is not the copy's.
+  const kept = Object.entries(state.handlers).filter(
+    ([, { cause }]) => cause !== 'delete' || state.uid === metadata.uid,
   );
-  return { ...state, uid: metadata.uid, apiVersion, handlers: Object.assign({}, ...handlers) };
+  const handlers = mapForms(Object.fromEntries(kept), isReshaped ? reshape : (form) => form);
+  return { ...state, uid: metadata.uid, apiVersion, handlers };
 }

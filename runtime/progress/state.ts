@@ -42,6 +42,7 @@ export interface State {
   readonly apiVersion: string;
   /** Rises with each save, so that the latest of several copies is known. */
   readonly serial: number;
+  /** The object's, if every update handler had caught up with it. */
   readonly generation?: number | undefined;
   readonly handlers: Readonly<Record<string, Progress>>;
 }

@@ -3,7 +3,7 @@ import { messageOf } from '../common/errors.js';
 import { digest } from '../common/names.js';
 import { Event } from '../k8s/index.js';
 import { resourceOf } from '../kube/api.js';
-import { hasCode, withoutSecrets } from '../kube/api-error.js';
+import { hasCode, withoutValuesOf } from '../kube/api-error.js';
 import type { Client } from '../kube/client.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Logger } from './log.js';
@@ -45,7 +45,7 @@ export class EventRecorder {
     // An Event about an Event could feed itself.
     if (object.kind === 'Event') return;
     const { apiVersion, kind, metadata } = object;
-    const message = withoutSecrets(whole, kind === 'Secret' ? object : undefined).slice(0, LONGEST_MESSAGE);
+    const message = withoutValuesOf(object, whole).slice(0, LONGEST_MESSAGE);
     const id = digest(JSON.stringify([this.#salt, metadata.uid, type, reason, message]));
     const involvedObject = { apiVersion, kind, name: metadata.name, namespace: metadata.namespace, uid: metadata.uid };
     const series = this.#series.get(id) ?? {

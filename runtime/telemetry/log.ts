@@ -1,5 +1,7 @@
 import { pino } from 'pino';
 import type { Settings } from '../common/settings.js';
+import { withoutValuesOf } from '../kube/api-error.js';
+import { type KubeObject, keyOf } from '../kube/object.js';
 
 export type LogFields = Readonly<Record<string, unknown>>;
 
@@ -21,7 +23,17 @@ export interface LogRecord extends LogFields {
 
 const colours: Record<string, number> = { debug: 90, info: 32, warn: 33, error: 31 };
 
-function pretty({ level, time, msg, operator, kind, object, handler, stack, ...fields }: LogRecord): string {
+export function formatRecord({
+  level,
+  time,
+  msg,
+  operator,
+  kind,
+  object,
+  handler,
+  stack,
+  ...fields
+}: LogRecord): string {
   const paint = (colour: number | undefined, text: string): string =>
     process.stderr.isTTY && !process.env.NO_COLOR ? `\x1b[${colour}m${text}\x1b[0m` : text;
   const subject = [kind, object, handler].filter(Boolean).join(' ');
@@ -35,6 +47,7 @@ class FieldLogger implements Logger {
   constructor(
     private readonly target: pino.Logger,
     private readonly fields: LogFields,
+    private readonly subject?: KubeObject,
   ) {}
 
   readonly debug = (message: string, fields?: LogFields): void => this.#write('debug', message, fields);
@@ -42,16 +55,22 @@ class FieldLogger implements Logger {
   readonly warn = (message: string, fields?: LogFields): void => this.#write('warn', message, fields);
   readonly error = (message: string, fields?: LogFields): void => this.#write('error', message, fields);
 
-  child(fields: LogFields): Logger {
-    return new FieldLogger(this.target, { ...this.fields, ...fields });
+  child(fields: LogFields, subject = this.subject): Logger {
+    return new FieldLogger(this.target, { ...this.fields, ...fields }, subject);
   }
 
   #write(level: 'debug' | 'info' | 'warn' | 'error', message: string, fields: LogFields = {}): void {
     if (!this.target.isLevelEnabled(level)) return;
-    const safe = Object.entries(fields).map(([key, value]) => [key, loggable(value)]);
-    this.target[level]({ ...this.fields, ...Object.fromEntries(safe) }, '%s', message);
+    const redacted = (value: unknown): unknown =>
+      this.subject && typeof value === 'string' ? withoutValuesOf(this.subject, value) : value;
+    const safe = Object.entries(fields).map(([key, value]) => [key, redacted(loggable(value))]);
+    this.target[level]({ ...this.fields, ...Object.fromEntries(safe) }, '%s', redacted(message));
   }
 }
+
+/** A logger whose lines name the object, and never show its values if it is a Secret. */
+export const logFor = (log: Logger, object: KubeObject, handler?: string): Logger =>
+  (log as FieldLogger).child({ kind: object.kind, object: keyOf(object.metadata), handler }, object);
 
 function loggable(value: unknown): unknown {
   if (value instanceof Error) return value.stack ?? value.message;
@@ -66,7 +85,7 @@ export function createLogger(
 ): Logger {
   const write = (line: string): void => {
     if (sink) sink(JSON.parse(line));
-    else process.stderr.write(logFormat === 'json' ? line : pretty(JSON.parse(line)));
+    else process.stderr.write(logFormat === 'json' ? line : formatRecord(JSON.parse(line)));
   };
   const options = {
     level: logLevel,
@@ -76,5 +95,3 @@ export function createLogger(
   };
   return new FieldLogger(pino(options, { write }), {});
 }
-
-export { pretty as formatRecord };

@@ -38,7 +38,7 @@ export interface CacheScope extends Selectors {
   readonly bookkeeping?: boolean;
 }
 
-export const snapshotOf = (object: KubeObject, ahead = false): Snapshot => {
+const snapshotOf = (object: KubeObject, ahead = false): Snapshot => {
   const { uid, resourceVersion } = object.metadata;
   return { key: keyOf(object.metadata), uid, resourceVersion, json: JSON.stringify(object), ahead };
 };
@@ -47,6 +47,10 @@ export const snapshotOf = (object: KubeObject, ahead = false): Snapshot => {
 export class Cache<T extends KubeObject = KubeObject> {
   readonly resource: Resource<T>;
   readonly #snapshots = new Map<string, Snapshot>();
+  /** The last versions of objects that left the selectors while the cache was ahead. No older one may come back in. */
+  readonly #floors = new Map<string, string>();
+  /** The uids of cached objects that the operator has deleted itself. */
+  readonly #deleted = new Set<string>();
   readonly #namespaces: NamespaceScope;
   /** By namespace; '' for all. */
   readonly #reflectors = new Map<string, Reflector<Snapshot>>();
@@ -100,6 +104,16 @@ export class Cache<T extends KubeObject = KubeObject> {
   read(ref: ObjectRef): T | undefined {
     const snapshot = this.#snapshots.get(keyOf(ref));
     return snapshot && JSON.parse(snapshot.json);
+  }
+
+  /** The operator has deleted this object, and the watch may be slow to say so. */
+  noteDeleted(ref: ObjectRef): void {
+    const uid = this.#snapshots.get(keyOf(ref))?.uid;
+    if (uid) this.#deleted.add(uid);
+  }
+
+  wasDeleted({ metadata }: KubeObject): boolean {
+    return this.#deleted.has(metadata.uid);
   }
 
   serves(namespace: string | undefined): boolean {
@@ -211,12 +225,15 @@ export class Cache<T extends KubeObject = KubeObject> {
     const cached = this.#snapshots.get(keyOf(object.metadata));
     const isEcho = type !== 'DELETED' && cached?.resourceVersion === object.metadata.resourceVersion;
     const snapshot = isEcho ? cached : snapshotOf(object);
+    const isOld = cached?.ahead && isLater(cached.resourceVersion, snapshot.resourceVersion);
+    for (const [key, floor] of this.#floors) if (!isLater(floor, snapshot.resourceVersion)) this.#floors.delete(key);
     if (isEcho) cached.ahead = false;
-    else if (!cached?.ahead || !isLater(cached.resourceVersion, snapshot.resourceVersion)) {
-      if (type !== 'DELETED') this.#store(snapshot, object, false);
-      // Under selectors, DELETED also means that the object has left them.
-      else if (cached) this.#remove(snapshot, this.hasSelectors ? 'missing' : 'deleted', object);
-    }
+    else if (type !== 'DELETED') {
+      if (!isOld && !this.#floors.has(snapshot.key)) this.#store(snapshot, object, false);
+    } else if (isOld) {
+      // It left the selectors before the operator's later write, of which the watch will never tell.
+      if (cached.uid === snapshot.uid) this.#remove(cached, 'missing');
+    } else if (cached) this.#remove(snapshot, this.hasSelectors ? 'missing' : 'deleted', object);
     this.#tell(this.#eventListeners, type, snapshot);
   }
 
@@ -224,12 +241,9 @@ export class Cache<T extends KubeObject = KubeObject> {
     const isNewer = (cached: Snapshot): boolean => cached.ahead && isLater(cached.resourceVersion, version);
     const keys = new Map(this.size > 0 ? listed.map(({ key, uid }) => [key, uid]) : []);
     for (const cached of this.#snapshots.values()) {
-      if (
-        (namespace && !cached.key.startsWith(`${namespace}/`)) ||
-        keys.get(cached.key) === cached.uid ||
-        isNewer(cached)
-      )
-        continue;
+      if ((namespace && !cached.key.startsWith(`${namespace}/`)) || keys.get(cached.key) === cached.uid) continue;
+      // Made since the list, unless it is a user's object, which may as well have left the selectors.
+      if (isNewer(cached) && (!this.hasSelectors || this.scope.bookkeeping)) continue;
       this.#remove(cached, 'missing');
       this.#tell(this.#eventListeners, 'DELETED', cached);
     }
@@ -254,6 +268,8 @@ export class Cache<T extends KubeObject = KubeObject> {
   #remove(snapshot: Snapshot, gone: 'deleted' | 'missing', object: T = JSON.parse(snapshot.json)): void {
     const previous = this.#snapshots.get(snapshot.key);
     this.#snapshots.delete(snapshot.key);
+    this.#deleted.delete(snapshot.uid);
+    if (snapshot.ahead && this.hasSelectors) this.#floors.set(snapshot.key, snapshot.resourceVersion);
     this.#tell(this.#changeListeners, { snapshot, object, previous, gone, listed: false });
   }
 
@@ -263,6 +279,7 @@ export class Cache<T extends KubeObject = KubeObject> {
       try {
         listener(...args);
       } catch (error) {
+        // It stays: only a restart mends what the listener has missed.
         this.host.health.fail(`cache of ${resourceName(this.kind)}`, messageOf(error));
       }
     }

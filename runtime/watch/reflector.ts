@@ -1,6 +1,6 @@
 import { messageOf } from '../common/errors.js';
 import { backoff, sleep } from '../common/time.js';
-import { ApiError, apiErrorOf, hasCode } from '../kube/api-error.js';
+import { apiErrorOf, hasCode, retryAfter } from '../kube/api-error.js';
 import type { Client } from '../kube/client.js';
 import { resourceName } from '../kube/kind.js';
 import { isLater, type KubeObject } from '../kube/object.js';
@@ -60,7 +60,7 @@ export class Reflector<Item> {
 
   /** Counts as lagging until it has seen all that has been written up to now. */
   distrust(): void {
-    const asking: Promise<void> = this.latestVersion().then(
+    const asking: Promise<void> = this.#latestVersion().then(
       (version) => {
         if (this.#barrier === asking) this.#barrier = version;
       },
@@ -72,7 +72,7 @@ export class Reflector<Item> {
     this.#barrier = asking;
   }
 
-  async latestVersion(): Promise<string> {
+  async #latestVersion(): Promise<string> {
     const { value } = await this.resource
       .pages(this.namespace, {}, { query: { limit: 1 }, signal: this.host.signal, urgent: true })
       .next();
@@ -99,7 +99,7 @@ export class Reflector<Item> {
       } catch (error) {
         if (signal.aborted) break;
         if (performance.now() - started > RETRY.max) failures = 0;
-        if (error instanceof ApiError) hint = error.retryAfter ?? 0;
+        hint = retryAfter(error);
         // Routine: an old version expires, and the cache of a new CRD answers 429 for a moment.
         const isRoutine = hasCode(error, 410, 429) && failures < 3;
         if (!isRoutine) health.fail(this.#subject, this.#describe(error, mustList ? 'list' : 'watch'));

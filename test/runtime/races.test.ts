@@ -1,0 +1,260 @@
+import { randomUUID } from 'node:crypto';
+import { on, resource } from 'opgen';
+import { ConfigMap, Event, Secret, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding } from 'opgen/k8s';
+import { describe, expect, test } from 'vitest';
+import { Client } from '../../runtime/kube/client.js';
+import { rebased } from '../../runtime/progress/load.js';
+import { latch, messages, quickly, until, useWorlds, Widget } from './world.js';
+
+const newWorld = useWorlds();
+const nothing = () => {};
+const reasonsOf = async (w) => (await w.api.list(Event, { namespace: w.namespace })).map(({ reason }) => reason);
+
+describe.concurrent('with a late watch or a late answer', () => {
+  test('an object that a handler patches out of the selectors loses its finalizer', async (context) => {
+    const w = await newWorld(context);
+    const via = await w.proxy();
+    let held;
+    const leave = on.update(Widget, { field: 'spec.size' }, ({ patch }) => {
+      held = via.inject({ resource: 'widgets' }, { hold: 'events' });
+      patch({ metadata: { labels: null }, status: { left: true } });
+    });
+    const t = await w.start(
+      { leave, removed: on.delete(Widget, nothing) },
+      { via, resources: [resource(Widget, { labelSelector: 'mine' })] },
+    );
+    await w.make(Widget, 'a', {}, { labels: { mine: 'yes' } });
+    await t.settle();
+    await w.edit(Widget, 'a', { spec: { size: 2 } });
+    await until(async () => (await w.read(Widget, 'a')).status.left);
+    held.remove();
+    await t.settle();
+    expect((await w.read(Widget, 'a')).metadata.finalizers).toBeUndefined();
+  });
+
+  test('a child that the handler has just deleted is made again', async (context) => {
+    const w = await newWorld(context);
+    const via = await w.proxy();
+    const rotate = on.field(Widget, { field: 'spec.round' }, async ({ api, children, field }) => {
+      await api.delete(Secret, { name: 'password' });
+      await children.ensure(Secret, 'password', () => ({ stringData: { round: field.to } }));
+    });
+    const t = await w.start({ rotate }, { via, resources: [resource(Secret)] });
+    await w.make(Widget, 'a', { spec: { round: 'one' } });
+    await t.settle();
+    via.inject({ resource: 'secrets' }, { hold: 'events' });
+    await w.edit(Widget, 'a', { spec: { round: 'two' } });
+    await until(async () => (await w.read(Secret, 'password'))?.data.round === btoa('two'));
+  });
+
+  test('under adopt.copies, a name whose object was cleaned up after is new again', async (context) => {
+    const w = await newWorld(context);
+    const [via, calls] = [await w.proxy(), []];
+    const t = await w.start(
+      ['create', 'delete'].map((id) => on[id](ConfigMap, { id }, () => void calls.push(id))),
+      { via, adopt: { copies: true } },
+    );
+    await w.make(ConfigMap, 'a');
+    await t.settle();
+    via.inject({ resource: 'secrets' }, { hold: 'events' });
+    await w.remove(ConfigMap, 'a');
+    await w.gone(ConfigMap, 'a');
+    await w.make(ConfigMap, 'a');
+    await until(() => calls.length === 3);
+    expect(calls).toEqual(['create', 'delete', 'create']);
+  });
+
+  test("a version written by another object's handler counts, though the watch has passed it before its answer comes", async (context) => {
+    const w = await newWorld(context);
+    const [via, seen, slow] = [await w.proxy(), [], latch()];
+    const t = await w.start(
+      {
+        slow: on.update(
+          Widget,
+          { field: 'spec.size' },
+          () => seen.push('slow') && slow.opened.then(() => seen.push('slow ends')),
+        ),
+        sync: on.update(Widget, { field: 'spec.sync' }, ({ field }) => void seen.push(field.to)),
+        poke: on.create(ConfigMap, ({ api }) => api.patch(Widget, { name: 'a' }, { spec: { sync: 'update' } })),
+        undone: on.event(Widget, { field: 'spec.undone' }, () => slow.open()),
+      },
+      { via },
+    );
+    await w.make(Widget, 'a', { spec: { sync: 'ok' } });
+    await t.settle();
+    await w.edit(Widget, 'a', { spec: { size: 2 } });
+    await until(() => seen.length === 1);
+    const answer = via.inject({ verb: 'patch', resource: 'widgets', subresource: '' }, { hold: 'response' });
+    await w.make(ConfigMap, 'go');
+    await until(async () => (await w.read(Widget, 'a')).spec.sync === 'update');
+    await w.edit(Widget, 'a', { spec: { sync: 'ok', undone: true } });
+    await until(() => seen.length === 2);
+    answer.remove();
+    await t.settle();
+    expect(seen).toEqual(['slow', 'slow ends', 'update', 'ok']);
+  });
+
+  test("a deletion that the watch tells of before the finalizer's release is answered leaves nothing behind", async (context) => {
+    const w = await newWorld(context);
+    const [via, calls] = [await w.proxy(), []];
+    const t = await w.start(
+      {
+        removed: on.delete(ConfigMap, nothing),
+        after: on.delete(ConfigMap, { finalizer: false }, () => void calls.push('after')),
+        see: on.event(ConfigMap, { when: ({ type }) => type === 'DELETED' }, () => answer.remove()),
+      },
+      { via },
+    );
+    await w.make(ConfigMap, 'a');
+    await t.settle();
+    const answer = via.inject({ verb: 'patch', resource: 'configmaps' }, { hold: 'response' });
+    await w.remove(ConfigMap, 'a');
+    await t.settle();
+    expect([calls, await w.api.list(Secret, { namespace: w.home })]).toEqual([['after'], []]);
+  });
+});
+
+describe.concurrent('nothing spins or sticks in silence', () => {
+  test('a reconcile handler that stamps its object through api runs once for each change', async (context) => {
+    const w = await newWorld(context);
+    let runs = 0;
+    const t = await w.start({
+      sync: on.reconcile(
+        Widget,
+        async ({ api }) => void (++runs && (await api.patch(Widget, { name: 'a' }, { status: { at: randomUUID() } }))),
+      ),
+    });
+    await w.make(Widget, 'a');
+    await t.settle();
+    await w.edit(Widget, 'a', { spec: { size: 1 } });
+    await t.settle();
+    expect(runs).toBe(2);
+  });
+
+  test('failing handlers that keep changing their object meet a backoff', async (context) => {
+    const w = await newWorld(context);
+    const runs = [];
+    const stamping = (id) =>
+      on.create(Widget, { id }, ({ patch }) => {
+        runs.push(Date.now());
+        patch({ metadata: { annotations: { [id]: randomUUID() } } });
+        throw new Error('always');
+      });
+    await w.start([stamping('one'), stamping('two')]);
+    await w.make(Widget, 'a');
+    await until(() => runs.length >= 12);
+    expect(runs[11] - runs[0]).toBeGreaterThan(2600);
+  });
+
+  test('a patch that an admission policy forbids fails its handler, and the object can still be deleted', async (context) => {
+    const w = await newWorld(context);
+    const resourceRules = [{ apiGroups: [''], apiVersions: ['v1'], operations: ['*'], resources: ['configmaps'] }];
+    const validations = [
+      { expression: "object == null || !has(object.data) || !('bad' in object.data)", reason: 'Forbidden' },
+    ];
+    await w.make(ValidatingAdmissionPolicy, w.name, { spec: { matchConstraints: { resourceRules }, validations } });
+    await w.make(ValidatingAdmissionPolicyBinding, w.name, {
+      spec: { policyName: w.name, validationActions: ['Deny'] },
+    });
+    await until(() =>
+      w.make(ConfigMap, randomUUID(), { data: { bad: '' } }, { namespace: w.home }).then(nothing, () => true),
+    );
+    const t = await w.start({
+      made: on.create(ConfigMap, ({ patch }) => patch({ data: { bad: '' } })),
+      removed: on.delete(ConfigMap, nothing),
+    });
+    await w.make(ConfigMap, 'a');
+    await t.settle();
+    expect(await reasonsOf(w)).toEqual(['HandlerGaveUp']);
+    await w.remove(ConfigMap, 'a');
+    await w.gone(ConfigMap, 'a');
+  });
+
+  test('an object that waits for the cleanup of its namesake says so', async (context) => {
+    const w = await newWorld(context);
+    const calls = [];
+    let isBroken = true;
+    const t = await w.start({
+      made: on.create(Widget, () => void calls.push('create')),
+      after: on.delete(Widget, { ...quickly, finalizer: false }, () =>
+        isBroken ? Promise.reject(new Error('busy')) : calls.push('delete'),
+      ),
+    });
+    await w.make(Widget, 'a');
+    await t.settle();
+    await w.remove(Widget, 'a');
+    await w.make(Widget, 'a');
+    await until(async () => (await reasonsOf(w)).includes('AwaitingCleanup'));
+    isBroken = false;
+    await t.settle();
+    expect(calls).toEqual(['create', 'delete', 'create']);
+  });
+
+  test('a finalizer that cannot be added shows as an Event, and in health until another replica takes over', async (context) => {
+    const w = await newWorld(context);
+    const via = await w.proxy();
+    const handlers = { removed: on.delete(Widget, nothing) };
+    const t = await w.start(handlers, { via, healthPort: 0 });
+    const health = async () => (await fetch(`http://127.0.0.1:${t.operator.ports.health}/healthz`)).status;
+    via.inject({ verb: 'patch', resource: 'widgets' }, { status: 500 });
+    await w.make(Widget, 'a');
+    await until(async () => (await reasonsOf(w)).includes('OperatorStuck'));
+    expect(await health()).toBe(503);
+    await w.start(handlers, { priority: 1 });
+    await until(async () => (await w.read(Widget, 'a')).metadata.finalizers);
+    expect(await health()).toBe(200);
+  });
+
+  test('a replica that cannot list takes no work from one that can', async (context) => {
+    const w = await newWorld(context);
+    const [via, made] = [await w.proxy(), []];
+    const handlers = { made: on.create(Widget, ({ object }) => void made.push(object.metadata.name)) };
+    const deployed = await w.start(handlers);
+    const refusal = via.inject({ resource: 'widgets' }, { status: 403 });
+    await w.start(handlers, { via, priority: 1 });
+    await until(() => refusal.hits > 2);
+    await w.make(Widget, 'a');
+    await deployed.settle();
+    expect(made).toEqual(['a']);
+  });
+
+  test('a credential plugin that hangs fails the request by its deadline', async () => {
+    const exec = { command: process.execPath, args: ['-e', 'setTimeout(() => {}, 5000)'] };
+    const client = new Client({ server: 'https://127.0.0.1:1', exec }, { timeout: 100 });
+    await expect(client.request({ path: '/version' })).rejects.toThrow(
+      `No credentials from ${process.execPath} in 100ms`,
+    );
+  });
+
+  test("a filter's error is logged without the values of its Secret", async (context) => {
+    const w = await newWorld(context);
+    const when = ({ object }) => BigInt(atob(object.data.password)) > 0n;
+    const t = await w.start({ tick: on.timer(Secret, { every: '1h', when }, nothing) });
+    await w.make(Secret, 'a', { stringData: { password: 'marker-value' } });
+    await t.settle();
+    expect(messages(t, 'error')).toEqual([expect.stringContaining('Cannot convert [redacted]')]);
+  });
+});
+
+test.for([
+  [undefined, undefined, 1],
+  [undefined, 2, 1],
+  [1, 2, 1],
+  [2, 2, 2],
+])(
+  'under another apiVersion, stored generation %s and present %s leave the baseline at size %i',
+  ([stored, generation, size]) => {
+    const formOf = (size) => ({ metadata: {}, spec: { size } });
+    const state = {
+      uid: 'u',
+      apiVersion: 'g/v1',
+      serial: 1,
+      generation: stored,
+      handlers: { edited: { cause: 'update', from: formOf(1) } },
+    };
+    expect(
+      rebased(state, { apiVersion: 'g/v2', metadata: { uid: 'u', generation } }, formOf(2)).handlers.edited.from.spec
+        .size,
+    ).toBe(size);
+  },
+);
