@@ -5,7 +5,7 @@ import { backoff, settlesWithin, sleep } from '../common/time.js';
 import type { WatchedKind } from '../handlers/definition.js';
 import { hasCode, retryAfter } from '../kube/api-error.js';
 import { resourceName } from '../kube/kind.js';
-import { type KubeObject, keyOf } from '../kube/object.js';
+import { isLater, type KubeObject, keyOf } from '../kube/object.js';
 import type { Term } from '../peering/gate.js';
 import type { Subject } from '../progress/external.js';
 import type { ExternalCache } from '../progress/external-cache.js';
@@ -159,8 +159,7 @@ export class Controller implements Station {
     tracker.last = gone && snapshot;
     if (changes.length > 0) {
       this.ledger.watch(tracker, change);
-      tracker.isHearsay =
-        gone !== undefined && tracker.verifiedIn !== this.#term && !this.cache.isCaughtUp(object.metadata.namespace);
+      tracker.isHearsay = gone !== undefined && this.#mayPredateTerm(tracker, change);
       if (!tracker.hasMatched && this.host.within(() => concerns(changes, object))) {
         tracker.hasMatched = true;
         tracker.unmatched = previous;
@@ -171,6 +170,14 @@ export class Controller implements Station {
       this.queue.add(snapshot.key, listed ? 'backlog' : 'fresh');
       this.#background.sync(tracker, gone ? undefined : object, this.#term);
     } else if (gone) this.#drop(tracker);
+  }
+
+  /** Whether an object may have gone while another replica was the active one. */
+  #mayPredateTerm(tracker: Tracker, { gone, object: { metadata } }: CacheChange<KubeObject>): boolean {
+    if (tracker.verifiedIn === this.#term || this.cache.isCaughtUp(metadata.namespace)) return false;
+    // Versions of two kinds compare only within one etcd, so this is the last resort.
+    const since = this.#term?.since;
+    return gone !== 'deleted' || since === undefined || !isLater(metadata.resourceVersion, since);
   }
 
   #onExternalChange(subject: Subject, isGone: boolean): void {

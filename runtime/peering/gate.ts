@@ -15,6 +15,8 @@ export class Term {
     readonly contested: boolean,
     /** Asked every time: a process that was frozen runs code before its timers fire. */
     private readonly holdsLease: () => boolean,
+    /** The Lease's resourceVersion when it was taken. No other replica has handled anything later. */
+    readonly since?: string,
   ) {}
 
   /** Nothing more is to be started. */

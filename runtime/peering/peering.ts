@@ -166,7 +166,7 @@ export class Peering implements Gate {
     const leaseTransitions = (this.#roster.lock?.spec.leaseTransitions ?? -1) + 1;
     if (!(await this.#claim({ acquireTime: microTime(), leaseTransitions }))) return;
     this.#versionAtStart = undefined;
-    this.#term = new Term(contested, () => this.#holdsLease());
+    this.#term = new Term(contested, () => this.#holdsLease(), this.#roster.lock?.metadata.resourceVersion);
     this.#report(`Active as ${this.#identity}`);
     this.work.begin(this.#term);
   }

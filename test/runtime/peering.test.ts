@@ -247,6 +247,25 @@ describe.concurrent('replicas', () => {
     expect(calls).toEqual(['update 1>2', 'update 2>3']);
   });
 
+  test('a deletion just after a takeover is handled, before the new leader knows that its cache is current', async (context) => {
+    const w = await newWorld(context);
+    const [calls, proxy] = [[], await w.proxy()];
+    const leader = await w.start(counting(calls));
+    await w.make(Widget, 'a');
+    await leader.settle();
+    const standby = await w.start(counting(calls), { via: proxy });
+    await standby.settle();
+    proxy.inject({ resource: 'widgets', verb: 'list' }, { hold: 'request' });
+    await leader.stop();
+    await until(() => standby.operator.isActive);
+    const events = proxy.inject({ resource: 'widgets' }, { hold: 'events' });
+    await w.replace(Widget, 'a');
+    await w.remove(Widget, 'a');
+    events.remove();
+    await until(() => calls.length === 3);
+    expect(calls).toEqual(['create a', 'delete a', 'after a']);
+  });
+
   test('a standby remembers what an object was before it matched', async (context) => {
     const w = await newWorld(context);
     const calls = [];
