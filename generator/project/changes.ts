@@ -86,15 +86,19 @@ export class Changes {
   }
 
   #write(file: string, content: Content): void {
+    // What the user has saved there in the meantime is theirs, and is not undone.
+    const isUntouched = () => existsSync(file) && readFileSync(file).equals(Buffer.from(content));
     if (existsSync(file)) {
       const [target, before] = [realpathSync(file), readFileSync(file)];
       replace(target, content);
-      this.#undo.push(() => replace(target, before));
+      this.#undo.push(() => isUntouched() && replace(target, before));
       return;
     }
     this.#makeFolder(dirname(file));
-    this.#undo.push(() => rmSync(file, { force: true }));
+    let isWhole = false;
+    this.#undo.push(() => (!isWhole || isUntouched()) && rmSync(file, { force: true }));
     writeFileSync(file, content);
+    isWhole = true;
   }
 
   #makeFolder(folder: string): void {

@@ -34,7 +34,8 @@ export async function stageScaffold(changes: Changes, input: ScaffoldInput, repo
   const unregistered = stems.filter((stem) => input.code.importersOf(`src/handlers/${stem}`).length === 0);
   if (unregistered.length === 0) return;
   const { withHandlers } = await import('./register.js');
-  const extended = withHandlers(operator, unregistered);
+  // Read again: the user may have saved it while the compiler loaded.
+  const extended = withHandlers(changes.read(OPERATOR_FILE) ?? operator, unregistered);
   if (extended !== undefined) return changes.write(OPERATOR_FILE, extended);
   const files = unregistered.map((stem) => `src/handlers/${stem}.ts`).join(', ');
   report(`Warning: found no list of handlers in ${OPERATOR_FILE}. Add these to defineOperator yourself: ${files}`);

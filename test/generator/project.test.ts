@@ -204,6 +204,28 @@ describe("the user's files", () => {
     expect(filesOf(dir)).toEqual(before);
   });
 
+  test('keep what was saved while a run that fails was under way', async () => {
+    const dir = folder({ 'edited.ts': 'old', 'left.ts': 'old' });
+    const changes = new Changes(dir);
+    const failing = changes.transact(async () => {
+      for (const path of ['edited.ts', 'left.ts', 'new-edited.ts', 'new-left.ts']) changes.write(path, 'generated');
+      changes.apply();
+      write(dir, { 'edited.ts': 'mine', 'new-edited.ts': 'mine' });
+      throw new Error('late');
+    });
+    await expect(failing).rejects.toThrow('late');
+    expect(snapshot(dir)).toEqual({ 'edited.ts': 'mine', 'left.ts': 'old', 'new-edited.ts': 'mine' });
+  });
+
+  test('keep what was saved before a new stub was registered', async () => {
+    const dir = await project();
+    const unmeetable = crd('Other', object({}, { 'x-kubernetes-validations': [{ rule: 'false' }] }));
+    // The warning about its sample comes while the stub is being made.
+    const report = () => write(dir, { 'src/operator.ts': `// Mine.\n${read(dir, 'src/operator.ts')}` });
+    await generate(dir, [unmeetable], { report });
+    expect(read(dir, 'src/operator.ts')).toMatch(/^\/\/ Mine\..*handlers: \[thing, other\]/s);
+  });
+
   test('in a folder of a project start no second one', async () => {
     await expect(generate(join(await project(), 'src'), [other])).rejects.toThrow('inside the project');
   });
