@@ -30,7 +30,7 @@ export default class Dev extends Command {
         ending.abort();
       });
     }
-    const { develop } = await import('../dev/session.js');
+    const { develop } = await import('../dev/develop.js');
     const print = (message: string) => this.log('%s', message);
     await develop('.', { flags, install: parsed.install, signal: ending.signal, report: this.report, print });
   }

@@ -138,7 +138,7 @@ export async function sharedStage(
       await admin[Symbol.asyncDispose]();
       await access
         ?.remove()
-        .catch((error) => report(`Warning: the ServiceAccount for this session is left: ${messageOf(error)}`));
+        .catch((error) => report(`Warning: the ServiceAccount that dev made is left: ${messageOf(error)}`));
     },
   };
 }

@@ -1,4 +1,4 @@
-import { readdirSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { sleep } from '../../runtime/common/time.js';
 
@@ -36,6 +36,19 @@ export async function nextChange(since: Snapshot, take: () => Snapshot, signal: 
     await sleep(changed.length > 0 ? 20 : 75, signal);
   }
   return [];
+}
+
+/** Runs `work`. If that leaves a file with the text that it had, `seen` takes it as unchanged. */
+export async function ignoringRewrite<Result>(path: string, seen: Snapshot, work: () => Promise<Result>) {
+  const read = () => (existsSync(path) ? readFileSync(path, 'utf8') : undefined);
+  const before = read();
+  try {
+    return await work();
+  } finally {
+    // The times first, so that a save between the two looks is not missed.
+    const state = snapshot([path]).get(path);
+    if (state && read() === before) seen.set(path, state);
+  }
 }
 
 /** Wraps `work` so that it runs again only if it failed, or if the files have changed since. */

@@ -10,16 +10,15 @@ import { openProject, type Project, workFolder } from '../bundle/project.js';
 import { typeCheck } from '../bundle/type-check.js';
 import type { Report } from '../crd/read.js';
 import { generateProject } from '../project/generate.js';
-import { GENERATED_FOLDER } from '../project/layout.js';
+import { GENERATED_FOLDER, OPERATOR_FILE } from '../project/layout.js';
 import { explain } from './load.js';
 import { Replica } from './replica.js';
 import { localStage, type Stage, sharedStage } from './stage.js';
-import { nextChange, snapshot } from './watch.js';
+import { ignoringRewrite, nextChange, snapshot } from './watch.js';
 
 export interface DevOptions {
   flags: SettingsInput;
   install: boolean;
-  /** Ends the session. */
   signal: AbortSignal;
   report: Report;
   /** For the lines that tell how to reach the cluster. */
@@ -38,11 +37,11 @@ export async function develop(folder: string, options: DevOptions): Promise<void
     : localStage(project, flags, options.report);
   await Promise.allSettled([warming, staging]);
   await using stage = await staging;
-  await using session = new Session(project, stage, patience, options);
-  await session.run();
+  await using reloader = new Reloader(project, stage, patience, options);
+  await reloader.run();
 }
 
-class Session {
+class Reloader {
   private readonly bundles;
   private readonly watched: Set<string>;
   private readonly replicas = new Set<Replica>();
@@ -114,7 +113,8 @@ class Session {
       this.warnings.add(message) && (earlier.has(message) || this.options.report(message));
 
     // A CRD changes the code, so it goes first. Otherwise the two take their time side by side.
-    const generating = generateProject(root, { report });
+    // A run that fails takes its new stubs out of the operator again, which must not count as a save.
+    const generating = ignoringRewrite(join(root, OPERATOR_FILE), seen, () => generateProject(root, { report }));
     generating.catch(() => {});
     if (changed.some((path) => path.startsWith(join(root, 'crds')))) await generating;
     const [generated, launched] = await Promise.allSettled([generating, this.launch(report, seen)]);
