@@ -15,6 +15,7 @@ import { resourceOf } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
 import { Client, connect } from '../kube/client.js';
 import type { Target, TargetOptions } from '../kube/kubeconfig.js';
+import { keyOf } from '../kube/object.js';
 import { type AccountRole, type Deployed, readDeployed, rolesFor } from './deployed-roles.js';
 import { temporaryFolder } from './leash.js';
 
@@ -53,11 +54,12 @@ export async function actAsServiceAccount(options: ServiceAccountOptions): Promi
   const { account, roles } = planFor(deployed, options);
 
   const target = await asAdmin(async (admin): Promise<Target> => {
+    if (options.account) await refuseOthers(admin, account, roles);
     const namespaces = new Set([account.namespace, ...roles.flatMap(({ namespace }) => namespace ?? [])]);
     await Promise.all([...namespaces].map((name) => ensureNamespace(admin, name)));
     await resourceOf(admin, ServiceAccount).patch(
       account,
-      { apiVersion: 'v1', kind: 'ServiceAccount', metadata: account },
+      { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { ...account, labels: { [ACCOUNT_LABEL]: account.name } } },
       APPLY,
     );
     await setRoles(admin, account, roles);
@@ -92,6 +94,21 @@ function planFor(deployed: Deployed, options: ServiceAccountOptions): { account:
   const settings = resolveSettings(deployed.settings, process.env, options.overrides);
   const account = { name: options.account ?? settings.name, namespace: settings.homeNamespace };
   return { account, roles: rolesFor(deployed, settings, account.name) };
+}
+
+/** An operator may really be deployed under the account's name, and would lose its rights. */
+async function refuseOthers(admin: Client, account: Account, roles: readonly AccountRole[]): Promise<void> {
+  const claims = [
+    { kind: ServiceAccount, ref: account },
+    ...roles.map((role) => ({ kind: role.namespace ? Role : ClusterRole, ref: role })),
+  ];
+  for (const { kind, ref } of claims) {
+    const present = await resourceOf(admin, kind as typeof Role).get(ref);
+    if (present && present.metadata.labels?.[ACCOUNT_LABEL] !== account.name)
+      throw new UserError(
+        `The ${kind.kind} ${keyOf(ref)} is in the way: opgen dev did not make it, and will not take it over.`,
+      );
+  }
 }
 
 async function ensureNamespace(admin: Client, name: string): Promise<void> {
@@ -140,12 +157,12 @@ async function setRoles(admin: Client, account: Account, roles: readonly Account
 /** The authorizer learns of roles through a watch. */
 async function untilInForce(target: Target, roles: readonly AccountRole[]): Promise<void> {
   const client = new Client(target);
-  const keyOf = ({ apiGroups, resources, resourceNames, verbs }: AccountRole['rules'][number]): string =>
+  const textOf = ({ apiGroups, resources, resourceNames, verbs }: AccountRole['rules'][number]): string =>
     JSON.stringify([apiGroups, resources, resourceNames ?? [], verbs]);
   const isInForce = async ({ namespace = 'default', rules }: AccountRole): Promise<boolean> => {
     const { status } = await resourceOf(client, SelfSubjectRulesReview).create(undefined, { spec: { namespace } });
-    const held = new Set(status.resourceRules.map(keyOf));
-    return rules.every((rule) => held.has(keyOf(rule)));
+    const held = new Set(status.resourceRules.map(textOf));
+    return rules.every((rule) => held.has(textOf(rule)));
   };
   try {
     for (const deadline = Date.now() + 60_000; Date.now() < deadline; await sleep(20))

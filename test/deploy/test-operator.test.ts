@@ -2,9 +2,11 @@ import { join } from 'node:path';
 import { type ControlPlane, startControlPlane, startFaultProxy, testOperator } from 'opgen/testing';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { ConfigMap, Namespace, Secret } from '../../runtime/k8s/index.js';
+import { actAsServiceAccount } from '../../runtime/testing/service-account.js';
 import { readAudit } from '../support/audit.js';
+import { kubectl } from '../support/kubectl.js';
 import { scratch, writeTree } from '../support/scratch.js';
-import { generate, projectFiles, widgetCrd } from './project.js';
+import { generate, generated, projectFiles, widgetCrd } from './project.js';
 
 let controlPlane: ControlPlane;
 beforeAll(async () => {
@@ -107,4 +109,19 @@ test('settle names the rule for a watch that deploy/ does not know of yet, each 
   await using t = await testOperator(operator, { controlPlane, project, quiet: true });
   await expect(t.settle(patient)).rejects.toThrow(rule('nodes', 'list'));
   await expect(t.settle(patient)).rejects.toThrow(rule('nodes', 'list'));
+});
+
+test("an account under another name takes over what it left, and nothing of anyone else's", async () => {
+  const { root } = await generated('export const h = on.reconcile(Widget, () => {});');
+  const actAs = (account: string) =>
+    actAsServiceAccount({ kubeconfig: controlPlane.kubeconfig, project: root, account });
+  const k = (command: string) => kubectl(controlPlane, command.split(' '));
+  await (await actAs('left')).release();
+  await (await actAs('left')).remove();
+
+  await k('create serviceaccount theirs -n home');
+  await expect(actAs('theirs')).rejects.toThrow('ServiceAccount home/theirs is in the way');
+  await k('create clusterrole opgen:elsewhere --verb=get --resource=nodes');
+  await expect(actAs('elsewhere')).rejects.toThrow('ClusterRole opgen:elsewhere is in the way');
+  expect(await k('get clusterrole opgen:elsewhere -o jsonpath={.rules[*].resources}')).toBe('["nodes"]');
 });
