@@ -27,7 +27,7 @@ Take the v1 CRD from a newer release of its project, or from a cluster that has 
   - move spec.validation to each version's schema, and spec.subresources and spec.additionalPrinterColumns beside it
   - give every field a type, and rename JSONPath to jsonPath`;
 
-export const whereIs = ({ document, location }: Omit<Found, 'crd' | 'text'>): string => placeOf(document, location);
+const whereIs = ({ document, location }: Omit<Found, 'crd' | 'text'>): string => placeOf(document, location);
 
 /** A CRD as the text of a file of its own. */
 export const textOf = ({ crd, text }: Found): string => text ?? toYaml(crd.manifest);

@@ -11,6 +11,7 @@ import { readDeployed } from '../../runtime/testing/deployed-roles.js';
 import { actAsServiceAccount, type ServiceAccountAccess } from '../../runtime/testing/service-account.js';
 import { type Project, workFolder } from '../bundle/project.js';
 import type { Report } from '../crd/read.js';
+import { shellWord } from '../emit/literals.js';
 import { Changes } from '../project/changes.js';
 import { stageCrds } from '../project/crds.js';
 import { administer } from './administer.js';
@@ -27,8 +28,6 @@ export interface Stage extends AsyncDisposable {
   /** Runs while no version does. */
   clear(): Promise<void>;
 }
-
-const quoted = (path: string) => (/^[\w./-]+$/.test(path) ? path : `'${path.replaceAll("'", "'\\''")}'`);
 
 function settingsOf({ root }: Project, overrides: SettingsInput) {
   const deployed = readDeployed(root);
@@ -71,11 +70,11 @@ export async function localStage(project: Project, flags: SettingsInput, report:
   return {
     welcome: [
       'In another terminal:',
-      `  export KUBECONFIG=${quoted(kubeconfig)}`,
+      `  export KUBECONFIG=${shellWord(kubeconfig)}`,
       ...(plane.kubectl === 'kubectl'
         ? []
-        : [`  export PATH="$PATH":${quoted(dirname(plane.kubectl))}  # if you have no kubectl`]),
-      ...(existsSync(join(root, 'samples')) ? [`  kubectl apply -f ${quoted(join(root, 'samples'))}`] : []),
+        : [`  export PATH="$PATH":${shellWord(dirname(plane.kubectl))}  # if you have no kubectl`]),
+      ...(existsSync(join(root, 'samples')) ? [`  kubectl apply -f ${shellWord(join(root, 'samples'))}`] : []),
     ].join('\n'),
     overlaps: false,
     async prepare() {

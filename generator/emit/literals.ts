@@ -12,6 +12,10 @@ export function quote(text: string): string {
   return `'${body.replace(INVISIBLE, escapeCharacter)}'`;
 }
 
+/** A path as one word of a shell command. */
+export const shellWord = (path: string): string =>
+  /^[\w./-]+$/.test(path) ? path : `'${path.replaceAll("'", "'\\''")}'`;
+
 export const isIdentifier = (text: string): boolean => /^[A-Za-z_$][\w$]*$/.test(text);
 
 /** JSON on one line, in which a bigint is a number. */

@@ -8,11 +8,11 @@ import { bundleName, bundleOptions, writeBundle } from '../bundle/bundle.js';
 import { openProject, workFolder } from '../bundle/project.js';
 import { externalPackages, extraFiles } from '../bundle/shipped-files.js';
 import { typeCheck } from '../bundle/type-check.js';
+import type { Report } from '../crd/read.js';
 import { distManifests } from '../deploy/dist.js';
 import { generateProject } from '../project/generate.js';
 import { summarize } from '../project/summary.js';
 import { buildImage } from './build-image.js';
-import type { Report } from './oci.js';
 import { parseReference } from './reference.js';
 import type { ImageRequest } from './request.js';
 

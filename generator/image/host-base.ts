@@ -4,7 +4,8 @@ import { basename, dirname, join } from 'node:path';
 import { rootCertificates } from 'node:tls';
 import { promisify } from 'node:util';
 import { messageOf, UserError } from '../../runtime/common/errors.js';
-import { type Base, localPlatform, type Platform, platformName, type Report, satisfies } from './oci.js';
+import type { Report } from '../crd/read.js';
+import { type Base, localPlatform, type Platform, platformName, satisfies } from './oci.js';
 import type { Store } from './store.js';
 import { type Entries, packLayer } from './tarball.js';
 

@@ -49,8 +49,6 @@ export interface Image {
   variants: { platform: Platform; manifest: Blob; config: Blob; layers: Blob[] }[];
 }
 
-export type Report = (message: string) => void;
-
 export const digestOf = (content: Buffer | string): string =>
   `sha256:${createHash('sha256').update(content).digest('hex')}`;
 

@@ -1,3 +1,4 @@
+import { shellWord } from '../emit/literals.js';
 import type { Change } from './changes.js';
 
 const MOST_LINES = 30;
@@ -22,6 +23,6 @@ export function summarize(changes: readonly Change[], wasChecking = false): stri
 /** What to do next in a project that has just been made. */
 export function nextSteps(changes: readonly Change[], dir = '.'): string | undefined {
   if (!changes.some(({ action, path }) => action === 'create' && path === 'src/operator.ts')) return undefined;
-  const cd = dir === '.' ? '' : `  cd ${/^[\w./-]+$/.test(dir) ? dir : `'${dir.replaceAll("'", "'\\''")}'`}\n`;
+  const cd = dir === '.' ? '' : `  cd ${shellWord(dir)}\n`;
   return `\nNext:\n${cd}  npm install\n  npm test\n  npm run dev`;
 }

@@ -17,7 +17,7 @@ const NAMESPACE_NAME = 'kubernetes.io/metadata.name';
 const text = JSON.stringify;
 
 /** The operator's pods, Lease and state need its home, and every pod needs the system's. Its own kinds are safe there. */
-export function sparedNamespaces({ kind }: ReviewHandler, { homeNamespace, namespaces }: Identity): string[] {
+function sparedNamespaces({ kind }: ReviewHandler, { homeNamespace, namespaces }: Identity): string[] {
   const system = ['kube-node-lease', 'kube-system'].filter((name) => !namespaces.includes(name));
   return kind.own ? [] : [...new Set([homeNamespace, ...system])];
 }

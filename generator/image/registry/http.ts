@@ -4,7 +4,7 @@ import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { HttpsProxyAgent } from 'hpagent';
 import { messageOf, UserError } from '../../../runtime/common/errors.js';
-import type { Report } from '../oci.js';
+import type { Report } from '../../crd/read.js';
 import type { Chunks } from '../store.js';
 
 /** A failure that trying again may cure: no connection, a broken one, or a server that is busy. */
