@@ -3,7 +3,8 @@ import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { settingTable } from '../../runtime/common/settings.js';
 import { apiReport, reportFile } from '../../scripts/api-report.js';
-import { checkout, newProject } from '../journey/project.js';
+import { newProject } from '../journey/project.js';
+import { checkout } from '../support/checkout.js';
 import { launch } from '../support/launch.js';
 
 const pages = [

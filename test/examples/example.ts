@@ -1,10 +1,9 @@
-import { cpSync, mkdirSync, symlinkSync } from 'node:fs';
+import { cpSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { checkout, linkPackages } from '../support/checkout.js';
 import { launch } from '../support/launch.js';
 import { scratch } from '../support/scratch.js';
 
-const checkout = fileURLToPath(new URL('../..', import.meta.url));
 const leftOver = ['node_modules', 'dist', 'deploy', 'generated', '.opgen'];
 
 export const examplesFolder = join(checkout, 'examples');
@@ -13,11 +12,7 @@ export const examplesFolder = join(checkout, 'examples');
 export function copyExample(name: string, variables: NodeJS.ProcessEnv = {}) {
   const root = scratch();
   cpSync(join(examplesFolder, name), root, { recursive: true, filter: (path) => !leftOver.includes(basename(path)) });
-  mkdirSync(join(root, 'node_modules'));
-  symlinkSync(checkout, join(root, 'node_modules/opgen'));
-  for (const name of ['vitest', '@types'])
-    symlinkSync(join(checkout, 'node_modules', name), join(root, 'node_modules', name));
-  symlinkSync(join(checkout, 'node_modules/typescript-7'), join(root, 'node_modules/typescript'));
+  linkPackages(root, 'typescript-7');
 
   /** Runs a program of one of its packages, and gives what that wrote to stderr. */
   const run = async (program: string, ...args: string[]) => {

@@ -1,37 +1,21 @@
 import { execFile } from 'node:child_process';
-import {
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  realpathSync,
-  rmSync,
-  symlinkSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join, relative } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { join, relative } from 'node:path';
 import { afterAll } from 'vitest';
 import { findCrds } from '../../generator/crd/read.js';
 import { toYaml } from '../../generator/crd/yaml-schema.js';
 import { kindModule } from '../../generator/emit/kind-module.js';
+import { linkPackages as link, checkout as repository } from '../support/checkout.js';
+import { writeTree as write } from '../support/scratch.js';
 
-export const repository = fileURLToPath(new URL('../..', import.meta.url));
+export { link, repository, write };
+
 export const shared = join(repository, '..', 'shared');
 export const hasShared = existsSync(join(shared, 'corpus'));
 
 const scratch = realpathSync(mkdtempSync(join(tmpdir(), 'opgen-generator-')));
 afterAll(() => rmSync(scratch, { recursive: true, force: true }));
-
-export function write(dir, files) {
-  for (const [path, content] of Object.entries(files)) {
-    mkdirSync(dirname(join(dir, path)), { recursive: true });
-    writeFileSync(join(dir, path), content);
-  }
-  return dir;
-}
 
 /** A new folder that holds these files. */
 export const folder = (files = {}) => write(mkdtempSync(join(scratch, 'case-')), files);
@@ -95,16 +79,6 @@ export function run(args, cwd, { input = '', env = {} } = {}) {
 }
 
 export const opgen = (args, cwd, options = {}) => run([join(repository, 'bin/opgen.js'), ...args], cwd, options);
-
-/** Stands in for `npm install`, with this checkout's packages. */
-export function link(dir) {
-  if (existsSync(join(dir, 'node_modules'))) return dir;
-  mkdirSync(join(dir, 'node_modules'));
-  symlinkSync(repository, join(dir, 'node_modules/opgen'));
-  for (const name of ['@types', 'vitest'])
-    symlinkSync(join(repository, 'node_modules', name), join(dir, 'node_modules', name));
-  return dir;
-}
 
 export const compilers = { '5.9': 'typescript-5', 6: 'typescript', 7: 'typescript-7' };
 

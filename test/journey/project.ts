@@ -1,11 +1,9 @@
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { expect } from 'vitest';
+import { checkout, linkPackages } from '../support/checkout.js';
 import { launch } from '../support/launch.js';
 import { scratch, writeTree } from '../support/scratch.js';
-
-export const checkout = fileURLToPath(new URL('../..', import.meta.url));
 
 export const widget = (name: string, spec: object = { size: 1 }) => ({
   apiVersion: 'example.com/v1',
@@ -41,10 +39,7 @@ export async function newProject(files: Record<string, string | object> = {}) {
     },
   };
   expect(await project.opgen(['generate', join(checkout, 'crds/widget.yaml')])).toMatchObject({ status: 0 });
-  mkdirSync(join(root, 'node_modules'));
-  symlinkSync(checkout, join(root, 'node_modules/opgen'));
-  for (const name of ['typescript', 'vitest', '@types'])
-    symlinkSync(join(checkout, 'node_modules', name), join(root, 'node_modules', name));
+  linkPackages(root, 'typescript');
   project.write(files);
   return project;
 }

@@ -8,7 +8,8 @@ import { temporaryFolder } from '../../runtime/testing/leash.js';
 export function writeTree(folder: string, files: Record<string, string | object>, mode?: number): string {
   for (const [path, content] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, path)), { recursive: true });
-    writeFileSync(join(folder, path), typeof content === 'string' ? content : JSON.stringify(content), { mode });
+    const isData = typeof content === 'string' || content instanceof Uint8Array;
+    writeFileSync(join(folder, path), isData ? content : JSON.stringify(content), { mode });
   }
   return folder;
 }
