@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { load } from 'js-yaml';
+import { conversionPath } from '../../runtime/admission/manifests.js';
 import type { Settings } from '../../runtime/common/settings.js';
 import { valueAt, withValueAt } from '../../runtime/diff/path.js';
 import { hasCode } from '../../runtime/kube/api-error.js';
@@ -13,11 +14,12 @@ const conversion = ['spec', 'conversion'];
 const setupOf = (root: string) => readManifests(join(root, 'deploy/setup'));
 const withoutConversion = (object: unknown) =>
   (valueAt(object, conversion) ? withValueAt(object, conversion, undefined) : object) as object;
-
-export type Administrator = Awaited<ReturnType<typeof administer>>;
+const isConvertedByOperator = (crd: object) =>
+  valueAt(crd, [...conversion, 'webhook', 'clientConfig', 'service', 'path']) ===
+  conversionPath(String(valueAt(crd, ['metadata', 'name'])));
 
 /** Prepares a cluster for an operator, with the user's own rights. */
-export async function administer({ kubeconfig, context }: TargetOptions) {
+export async function administer({ kubeconfig, context }: TargetOptions, { isThrowAway = false } = {}) {
   const client = await connect({ kubeconfig, context });
   return {
     server: client.target.server,
@@ -25,8 +27,10 @@ export async function administer({ kubeconfig, context }: TargetOptions) {
     ping: () => client.request({ path: '/api' }),
 
     async install(root: string, { homeNamespace, webhookUrl }: Pick<Settings, 'homeNamespace' | 'webhookUrl'>) {
-      // An operator that is reached at a URL points the conversions at itself.
-      await applyManifests(client, webhookUrl ? setupOf(root).map(withoutConversion) : setupOf(root));
+      // An operator that is reached at a URL points its conversions at itself. Others' answer only on a real cluster.
+      const isUnserved = (object: object) => isThrowAway || (webhookUrl && isConvertedByOperator(object));
+      const objects = setupOf(root).map((object) => (isUnserved(object) ? withoutConversion(object) : object));
+      await applyManifests(client, objects);
       // The settings may name another namespace. Under its own manager, this takes no field from the one above.
       const home = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: homeNamespace } };
       await applyManifests(client, [home], 'opgen-home-namespace');

@@ -53,7 +53,7 @@ export async function localStage(project: Project, flags: SettingsInput, report:
   const kubeconfig = join(workFolder(project), 'kubeconfig');
   await copyFile(plane.kubeconfig, kubeconfig);
   const target = { kubeconfig: plane.kubeconfig, context: undefined };
-  const admin = await administer(target);
+  const admin = await administer(target, { isThrowAway: true });
   const overrides = { standalone: true, webhookUrl: 'https://127.0.0.1:0', ...flags };
 
   const installOwn = onChangeOf([join(root, 'deploy/setup')], () =>

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { type ControlPlane, startControlPlane, startFaultProxy, testOperator } from 'opgen/testing';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { administer } from '../../generator/dev/administer.js';
 import { ConfigMap, Namespace, Secret } from '../../runtime/k8s/index.js';
 import { actAsServiceAccount } from '../../runtime/testing/service-account.js';
 import { readAudit } from '../support/audit.js';
@@ -124,4 +125,34 @@ test("an account under another name takes over what it left, and nothing of anyo
   await k('create clusterrole opgen:elsewhere --verb=get --resource=nodes');
   await expect(actAs('elsewhere')).rejects.toThrow('ClusterRole opgen:elsewhere is in the way');
   expect(await k('get clusterrole opgen:elsewhere -o jsonpath={.rules[*].resources}')).toBe('["nodes"]');
+});
+
+test("installing for an operator at a URL keeps someone else's conversion webhook, except on a throw-away cluster", async () => {
+  const crdAt = (plural: string, path: string) => ({
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${plural}.install.example` },
+    spec: {
+      group: 'install.example',
+      scope: 'Cluster',
+      names: { kind: plural.toUpperCase(), plural },
+      versions: [{ name: 'v1', served: true, storage: true, schema: { openAPIV3Schema: { type: 'object' } } }],
+      conversion: {
+        strategy: 'Webhook',
+        webhook: { conversionReviewVersions: ['v1'], clientConfig: { service: { name: 'a', namespace: 'a', path } } },
+      },
+    },
+  });
+  const root = scratch({
+    'deploy/setup/ours.json': crdAt('ours', '/convert/ours.install.example'),
+    'deploy/setup/theirs.json': crdAt('theirs', '/convert'),
+  });
+  const strategiesAfter = async (isThrowAway: boolean) => {
+    await using admin = await administer({ kubeconfig: controlPlane.kubeconfig }, { isThrowAway });
+    await admin.install(root, { homeNamespace: 'home', webhookUrl: 'https://127.0.0.1:0' });
+    const crds = ['ours.install.example', 'theirs.install.example'];
+    return kubectl(controlPlane, ['get', 'crd', ...crds, '-o', 'jsonpath={.items[*].spec.conversion.strategy}']);
+  };
+  expect(await strategiesAfter(true)).toBe('None None');
+  expect(await strategiesAfter(false)).toBe('None Webhook');
 });
