@@ -77,4 +77,5 @@ else {
   console.log('Every promise was kept.');
   if (!keep) rmSync(folder, { recursive: true });
 }
-process.exitCode = violations.length > 0 ? 1 : 0;
+// The verdict is in, and nothing that is still pending may hold it up.
+process.stdout.write('', () => process.exit(violations.length > 0 ? 1 : 0));
