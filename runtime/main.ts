@@ -1,7 +1,9 @@
+import { setFlagsFromString } from 'node:v8';
 import { messageOf, UserError } from './common/errors.js';
-import { resolveSettings, settingsFromFlags, settingTable } from './common/settings.js';
+import { resolveSettings, type Settings, settingsFromFlags, settingTable } from './common/settings.js';
 import { definitionOf } from './handlers/definition.js';
 import { startOperator } from './start.js';
+import { createLogger } from './telemetry/log.js';
 
 function usage(): string {
   const lines = Object.values(settingTable).map(
@@ -10,8 +12,19 @@ function usage(): string {
   return `Flags, each also a variable (--log-level is OPGEN_LOG_LEVEL):\n${lines.join('\n')}\n`;
 }
 
+/** One handler's missing await must not take the others and the webhooks down with it. */
+export function surviveRejections(settings: Settings): void {
+  const log = createLogger(settings);
+  process.on('unhandledRejection', (error) => {
+    const stack = error instanceof Error ? error.stack : undefined;
+    log.error(`A promise that nothing awaits has failed: ${messageOf(error)}`, { stack });
+  });
+}
+
 /** Runs an operator as a whole process: flags in, signals handled, and an exit status out. */
 export async function main(operator: unknown, args: readonly string[]): Promise<void> {
+  // An operator waits on the network. Inlining would cost more to compile than it saves.
+  setFlagsFromString('--no-turbo-inlining');
   const stop = new AbortController();
   // As pid 1 in a container, Node ignores a signal that has no handler. A second one ends the wait.
   for (const name of ['SIGTERM', 'SIGINT'] as const) {
@@ -29,12 +42,8 @@ export async function main(operator: unknown, args: readonly string[]): Promise<
     else {
       const definition = definitionOf(operator);
       const settings = resolveSettings(definition.settings, process.env, settingsFromFlags(args));
-      const { host, handle } = await startOperator(definition, settings, { signal: stop.signal });
-      // One handler's missing await must not take the others and the webhooks down with it.
-      process.on('unhandledRejection', (error) => {
-        const stack = error instanceof Error ? error.stack : undefined;
-        host.log.error(`A promise that nothing awaits has failed: ${messageOf(error)}`, { stack });
-      });
+      const { handle } = await startOperator(definition, settings, { signal: stop.signal });
+      surviveRejections(settings);
       await handle.done;
     }
   } catch (error) {

@@ -22,7 +22,7 @@ export default class Retry extends Command {
     await withOperator(flags, async (operator) => {
       const objects = await findObjects(operator, target, flags.namespace);
       const retried = await retry(operator, objects, { isOne: target.includes('/'), resetState: flags['reset-state'] });
-      for (const { title } of retried) this.log('%s', `${title} will be tried again`);
+      for (const { title } of retried) this.log('%s', `${title}: any failed handler will be tried again`);
       if (retried.length === 0)
         this.report(
           'None has a failed change handler. To retry a reconcile handler, timer or daemon, name the object.',

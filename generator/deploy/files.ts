@@ -1,4 +1,5 @@
-import { realpathSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
+import { join } from 'node:path';
 import { load } from 'js-yaml';
 import { valueAt } from '../../runtime/diff/path.js';
 import type { Crd } from '../crd/model.js';
@@ -19,9 +20,13 @@ const OPERATOR_FILES = ['rbac.yaml', 'deployment.yaml', 'webhooks.yaml'];
 export async function deployFiles(folder: string, crds: readonly Crd[], report: Report): Promise<Files> {
   const root = realpathSync(folder);
   const [outline, findings] = await loadOperator(root, async (sources) => {
+    for (const file of unusedHandlerFiles(root, sources))
+      report(`Warning: src/operator.ts does not import ${file}, so its handlers never run.`);
     const { findCalls } = await import('./code/find-calls.js');
     return findCalls(root, sources);
   });
+  for (const place of outline.strays)
+    report(`Warning: ${place}: this handler never runs. Export it from a module that is in defineOperator's handlers.`);
   reportGaps(findings, outline, report);
   for (const name of Object.keys(outline.conversions).filter((name) => !crds.some((crd) => crd.name === name)))
     report(`Warning: on.convert names ${name}, which is not in crds/, so deploy/ does not send its conversions here.`);
@@ -49,6 +54,17 @@ export function keptFiles(crds: readonly Crd[], read: (path: string) => string |
       OPERATOR_FILES.map((name) => [name, read(`operator/${name}`)]),
     ),
   ]);
+}
+
+function unusedHandlerFiles(root: string, sources: readonly string[]): string[] {
+  const folder = 'src/handlers';
+  const names = existsSync(join(root, folder))
+    ? readdirSync(join(root, folder), { recursive: true, encoding: 'utf8' })
+    : [];
+  return names
+    .map((name) => `${folder}/${name}`)
+    .filter((file) => /(?<!\.test)\.ts$/.test(file) && !sources.includes(join(root, file)))
+    .filter((file) => /^export const \w+ = on\./m.test(readFileSync(join(root, file), 'utf8')));
 }
 
 const documents = (objects: readonly object[]): string => objects.map(toYaml).join('---\n');

@@ -1,15 +1,22 @@
 // Runs the user's bundle in a process of its own: its top level may print, hang, exit or leave a server open.
+
 import { messageOf } from '../../runtime/common/errors.js';
 import { definitionOf } from '../../runtime/handlers/definition.js';
+import { handlerMade } from '../../runtime/handlers/handler.js';
 import { type Outline, outlineOf } from './outline.js';
 
 export type Answer = { outline: Outline } | { problem: string };
 
-function problemOf(error: unknown): Answer {
+/** The first line of the user's code in an error's stack. */
+function placeOf(error: unknown): string | undefined {
   const frames = error instanceof Error ? (error.stack ?? '').split('\n').slice(1) : [];
   const places = frames.map((frame) => /^\s+at (?:.*?\()?(.+?:\d+):\d+\)?$/.exec(frame)?.[1] ?? '');
   const root = `${process.cwd()}/`;
-  const place = places.find((path) => path.startsWith(root) && !path.includes('/node_modules/'))?.slice(root.length);
+  return places.find((path) => path.startsWith(root) && !path.includes('/node_modules/'))?.slice(root.length);
+}
+
+function problemOf(error: unknown): Answer {
+  const place = placeOf(error);
   return { problem: place ? `${place}: ${messageOf(error)}` : messageOf(error) };
 }
 
@@ -20,8 +27,19 @@ process.on('uncaughtException', (error) => answer(problemOf(error)));
 process.once('message', (bundleUrl: string) => {
   // Only now, so that the maps of opgen's own modules are not looked for.
   process.setSourceMapsEnabled(true);
+  const madeAt = new Map<unknown, Error>();
+  handlerMade.subscribe((order) => madeAt.set(order, new Error()));
   import(bundleUrl)
-    .then((module) => ({ outline: outlineOf(definitionOf(module.default)) }))
+    .then((module) => {
+      const definition = definitionOf(module.default);
+      for (const { order } of definition.handlers) madeAt.delete(order);
+      return {
+        outline: outlineOf(
+          definition,
+          [...madeAt.values()].flatMap((error) => placeOf(error) ?? []),
+        ),
+      };
+    })
     .catch(problemOf)
     .then(answer);
 });

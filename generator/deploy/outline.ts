@@ -24,13 +24,15 @@ export interface Outline {
   /** From `permissions`. */
   readonly declared: readonly Grant[];
   readonly watched: readonly { readonly kind: KindDefinition; readonly hasHandlers: boolean }[];
+  /** The file and line of each handler that is made and is not part of the operator. */
+  readonly strays: readonly string[];
   readonly hasWebhooks: boolean;
   readonly webhookConfigurations: readonly object[];
   /** `spec.conversion`, by the name of its CRD. */
   readonly conversions: Readonly<Record<string, object>>;
 }
 
-export function outlineOf(definition: Definition): Outline {
+export function outlineOf(definition: Definition, strays: readonly string[] = []): Outline {
   const settings = resolveSettings(definition.settings);
   // With a URL, the runtime makes all of its configurations itself.
   const isBehindService = !settings.webhookUrl;
@@ -50,6 +52,7 @@ export function outlineOf(definition: Definition): Outline {
       kind,
       hasHandlers: queued.length + background.length + events.length > 0,
     })),
+    strays,
     hasWebhooks: hasWebhooks(definition),
     webhookConfigurations: isBehindService ? webhookConfigurations(definition, settings) : [],
     conversions: Object.fromEntries(isBehindService ? conversionStanzas(definition, settings) : []),

@@ -1,8 +1,10 @@
 // The process in which `opgen dev` runs one version of the operator. It stops when its parent lets go, or dies.
+
 import { once } from 'node:events';
 import type { SettingsInput } from '../../runtime/common/settings.js';
 import { sleep } from '../../runtime/common/time.js';
 import { definitionOf } from '../../runtime/handlers/definition.js';
+import { surviveRejections } from '../../runtime/main.js';
 import { explain, loadOperator } from './load.js';
 import type { ReplicaMessage } from './replica.js';
 
@@ -19,6 +21,7 @@ try {
   void tell({ reached: 'loaded' });
   const [settings] = (await order) as [SettingsInput];
   const handle = await operator.start({ ...settings, signal: dismissed.signal });
+  surviveRejections(handle.settings);
   // Until it has taken over, the version before it must stay. If it cannot, as in a pause, its log says why.
   for (const deadline = Date.now() + 15_000; !handle.isActive && Date.now() < deadline && !dismissed.signal.aborted; )
     await sleep(10);

@@ -54,7 +54,7 @@ export async function localStage(project: Project, flags: SettingsInput, report:
   await copyFile(plane.kubeconfig, kubeconfig);
   const target = { kubeconfig: plane.kubeconfig, context: undefined };
   const admin = await administer(target, { isThrowAway: true });
-  const overrides = { standalone: true, webhookUrl: 'https://127.0.0.1:0', ...flags };
+  const overrides = { webhookUrl: 'https://127.0.0.1:0', ...flags };
 
   const installOwn = onChangeOf([join(root, 'deploy/setup')], () =>
     admin.install(root, settingsOf(project, overrides)),

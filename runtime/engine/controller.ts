@@ -77,7 +77,7 @@ export class Controller implements Station {
       if (!tracker) continue;
       for (const standing of Object.values(tracker.standings ?? {})) standing.seen = undefined;
       // Another replica may have taken the handlers past what this one wrote in an earlier term.
-      tracker.written = undefined;
+      tracker.written = tracker.restsAt = undefined;
       this.queue.add(snapshot.key, 'backlog');
       if (this.config.background.length > 0) this.#background.sync(tracker, JSON.parse(snapshot.json), term);
     }
@@ -91,8 +91,10 @@ export class Controller implements Station {
   /** Makes a reconcile handler due. `version` is the change that calls for it, in case the handler made that itself. */
   wake(key: string, handlerId: string, version?: string): void {
     const snapshot = this.#term && this.cache.snapshot(key);
-    const standing = snapshot && this.#trackers.find(key, snapshot.uid)?.standingOf(handlerId);
-    if (!standing) return;
+    const tracker = snapshot && this.#trackers.find(key, snapshot.uid);
+    if (!tracker) return;
+    const standing = tracker.standingOf(handlerId);
+    tracker.restsAt = undefined;
     if (version && standing.woken instanceof Set) standing.woken.add(version);
     else standing.woken = true;
     this.queue.add(key);
@@ -224,6 +226,7 @@ export class Controller implements Station {
     const term = this.#term;
     const tracker = this.#trackers.first(key);
     if (!term?.mayHandle(key) || !tracker) return;
+    if (tracker.restsAt !== undefined && tracker.restsAt === this.cache.snapshot(key)?.resourceVersion) return;
     const { retryAt = Infinity, requeueAt = Infinity, isFinished } = await this.#pass(tracker, term, slot);
     if (isFinished && tracker.sight !== 'cached') this.#drop(tracker);
     if (this.#term !== term) return;

@@ -8,10 +8,10 @@ import { Damper } from './damper.js';
 import { Draft } from './draft.js';
 
 import { locate, objectFromState, refOf } from './locate.js';
-import { needsFinalizer, plan } from './plan.js';
+import { isAtRest, needsFinalizer, plan } from './plan.js';
 import type { Slot } from './queue.js';
 import { runChange } from './run-change.js';
-import { runLevel } from './run-level.js';
+import { areLevelsAtRest, runLevel } from './run-level.js';
 import type { Station } from './station.js';
 import type { Tracker } from './tracker.js';
 
@@ -27,6 +27,8 @@ export interface Next {
 /** One turn of one object: each of its handlers that is due runs once, in the order written. */
 export class Pass {
   #retryAt = Infinity;
+  /** A handler has run or written, which may have made another due. */
+  #hasActed = false;
   #mayRepair: boolean | undefined;
   /** As it was when the pass began: what it has read stays stale, however soon the cache catches up. */
   readonly #mayLag: boolean;
@@ -146,7 +148,7 @@ export class Pass {
     // An edit in this very pass may have made a delete handler match.
     if (draft.phase === 'live' && needsFinalizer(state, this.station.config.changes)) await this.#hold(draft);
     await this.station.host.within(() => runChange(draft, run));
-    this.#retryAt = 0;
+    this.#hasActed = true;
     return true;
   }
 
@@ -155,8 +157,10 @@ export class Pass {
     const { changes } = station.config;
     await draft.awaitWrites();
     if (!term.isHeld) return this.#again(draft);
-    if (changes.length > 0 && tracker.written) this.#retryAt = 0;
-    if (changes.length > 0) station.host.within(() => draft.track());
+    this.#hasActed ||= tracker.written !== undefined;
+    const situation = changes.length > 0 ? station.host.within(() => draft.track()) : undefined;
+    const areChangesAtRest = draft.phase === 'live' && (!situation || isAtRest(draft.state, situation));
+    if (this.#hasActed && !areChangesAtRest) this.#retryAt = 0;
     const isCutShort = !term.mayHandle(tracker.key) || draft.isOvertaken;
 
     if (draft.phase === 'gone' && this.#retryAt === Infinity && !isCutShort) {
@@ -175,8 +179,12 @@ export class Pass {
     if (draft.isDirty || (isMisplaced && this.#repairIsDue(draft))) await draft.save();
     // Only after the state is stored: it is what keeps a completed delete handler from running again.
     if (mustRelease) await draft.setFinalizer(false);
-    const isFinished = tracker.sight !== 'cached' && this.#retryAt === Infinity && !isCutShort && !draft.isOvertaken;
-    return { ...this.#next(draft), isFinished };
+    const isDone = this.#retryAt === Infinity && !isCutShort && !draft.isOvertaken;
+    // External state can be wiped with no new version of the object, so it always gets its next look.
+    const mayRest = draft.writer.isUndisturbed && draft.stored?.place !== 'external' && isWanted === this.#holds(draft);
+    if (isDone && mayRest && areChangesAtRest && areLevelsAtRest(draft))
+      tracker.restsAt = draft.writer.written?.metadata.resourceVersion;
+    return { ...this.#next(draft), isFinished: isDone && tracker.sight !== 'cached' };
   }
 
   #next({ phase }: Draft): Next {

@@ -59,6 +59,17 @@ export function plan(stored: State | undefined, situation: Situation, handler?: 
 export const needsFinalizer = (state: State | undefined, handlers: readonly ChangeHandler[]): boolean =>
   handlers.some(({ id, finalizer }) => finalizer && isOwedDeletion(own(state?.handlers, id)));
 
+/** Whether no handler has anything to do for this form of a live object, whatever its filters would say. */
+export function isAtRest(state: State | undefined, { handlers, form }: Situation): boolean {
+  return handlers.every((handler) => {
+    const progress = own(state?.handlers, handler.id);
+    if (!progress) return true;
+    const { cause, from, via, attempt } = progress;
+    if (cause === 'create' || via || attempt || !from) return false;
+    return cause === 'delete' ? !handler.unmatched : looksSame(from, form, handler.filter.field);
+  });
+}
+
 const isOwedDeletion = (progress: Progress | undefined): boolean => progress?.cause === 'delete' && !progress.done;
 
 /** The state after a run. `state` is the run's plan's, tracked again since. */

@@ -22,6 +22,14 @@ function printOf(object: KubeObject, { station }: Draft): string {
   return print;
 }
 
+/** Whether every reconcile and resume handler has seen the object as it is now. */
+export function areLevelsAtRest(draft: Draft): boolean {
+  return Object.values(draft.tracker.standings ?? {}).every(
+    ({ isDone, seen, woken, dueAt }) =>
+      isDone || (!woken && dueAt === undefined && seen === printOf(draft.writer.object, draft)),
+  );
+}
+
 function requeueDelay(value: unknown): number | undefined {
   try {
     return isObject(value) && value.requeueAfter !== undefined

@@ -42,6 +42,9 @@ export class Tracker {
   written: KubeObject[] | undefined;
   plannedVersion = '';
 
+  /** A version of the operator's own making that calls for no further pass. */
+  restsAt: string | undefined;
+
   standings: Record<string, Standing> | undefined;
   readonly memo: Record<string, unknown> = {};
   /** Passes in a row that ended in an error of the operator's own. */

@@ -58,11 +58,17 @@ export class Writer {
   /** The server's answer to the last patch, if that was sent. */
   written: KubeObject | undefined;
 
+  /** Every version since the first has been its own. */
+  isUndisturbed = true;
+
   /** The newest version that is known. */
   get object(): KubeObject {
     const { name, namespace, uid, resourceVersion } = this.latest.metadata;
     const cached = this.host.cache.snapshot(namespace ? `${namespace}/${name}` : name);
-    if (cached?.uid === uid && isLater(cached.resourceVersion, resourceVersion)) this.latest = JSON.parse(cached.json);
+    if (cached?.uid === uid && isLater(cached.resourceVersion, resourceVersion)) {
+      this.latest = JSON.parse(cached.json);
+      this.isUndisturbed = false;
+    }
     return this.latest;
   }
 
@@ -114,6 +120,7 @@ export class Writer {
         if (live?.metadata.uid !== uid) throw new Gone();
         if (error.code === 404 && subresource)
           throw new ApiError('The CRD in the cluster has no status subresource', 422);
+        this.isUndisturbed = false;
         this.#learn(live);
       }
     }

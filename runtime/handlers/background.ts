@@ -4,7 +4,7 @@ import type { Path } from '../diff/path-types.js';
 import type { ObjectFilter } from '../kube/filter-types.js';
 import type { Kind } from '../kube/kind.js';
 import type { KubeObject } from '../kube/object.js';
-import type { Cause, Context } from './context.js';
+import type { Cause, ContextOf } from './context.js';
 import { type FailureOptions, failureOptionNames } from './failure.js';
 import { type DaemonHandler, type Handler, type IdOption, objectHandler, type TimerHandler } from './handler.js';
 
@@ -29,15 +29,15 @@ type Filtered<T, P> = ObjectFilter<NoInfer<T>, P, { readonly object: T; readonly
 export type OnTimer = <T extends KubeObject, Input, const P extends Path | undefined = undefined>(
   kind: Kind<T, Input>,
   options: TimerOptions<NoInfer<T>> & Filtered<T, P>,
-  fn: (context: NoInfer<Context<T, Input>>) => unknown,
+  fn: (context: NoInfer<ContextOf<'timer', T, Input>>) => unknown,
 ) => Handler;
 
 export interface OnDaemon {
-  <T extends KubeObject, Input>(kind: Kind<T, Input>, fn: (context: Context<T, Input>) => unknown): Handler;
+  <T extends KubeObject, Input>(kind: Kind<T, Input>, fn: (context: ContextOf<'daemon', T, Input>) => unknown): Handler;
   <T extends KubeObject, Input, const P extends Path | undefined = undefined>(
     kind: Kind<T, Input>,
     options: DaemonOptions & Filtered<T, P>,
-    fn: (context: NoInfer<Context<T, Input>>) => unknown,
+    fn: (context: NoInfer<ContextOf<'daemon', T, Input>>) => unknown,
   ): Handler;
 }
 
@@ -47,7 +47,7 @@ export function timerHandler(...args: unknown[]): TimerHandler {
   const [every, idle, initialDelay = 0] = (['every', 'idle', 'initialDelay'] as const).map((name) =>
     options[name] === undefined ? undefined : parseDuration(options[name], `${name} in ${place}`),
   );
-  if (every === 0 || (!every && !idle)) throw new UserError(`${place} needs every or idle, longer than nothing`);
+  if (every === 0 || (!every && !idle)) throw new UserError(`${place} needs every or idle, with a duration above zero`);
   if (!every && (options.sharp || options.lastRun)) throw new UserError(`${place}: sharp and lastRun need every`);
   return { ...handler, every, idle, initialDelay, sharp: options.sharp ?? false, lastRun: options.lastRun };
 }

@@ -94,6 +94,11 @@ export interface Context<T extends KubeObject = KubeObject, Input = T> {
   ): Promise<Awaited<Result>[]>;
 }
 
+/** An interface of its own, so that it fits a helper's `Context<T>` whatever its `Input` is. */
+export interface ContextOf<C extends Cause, T extends KubeObject, Input> extends Context<T, Input> {
+  readonly cause: C;
+}
+
 /** An object's last handled form: no resourceVersion, and of status only what a handler's `field` names. */
 export type Handled<T extends KubeObject> = {
   [Key in keyof T]: Key extends 'metadata' ? Omit<T[Key], 'resourceVersion' | 'generation'> : T[Key];

@@ -1,3 +1,4 @@
+import { channel } from 'node:diagnostics_channel';
 import { rejectUnknown, UserError } from '../common/errors.js';
 import type { SomeKind } from '../kube/kind.js';
 import type { KubeObject, ObjectRef } from '../kube/object.js';
@@ -78,6 +79,9 @@ export const isHandler = (value: unknown): value is BaseHandler =>
 
 let made = 0;
 
+/** Tells the order of each handler as it is made, so that the generator can find those that no operator has. */
+export const handlerMade = channel('opgen:handler');
+
 /** Splits `(options?, fn)`. */
 export function argumentsOf<Options>(args: readonly unknown[], place: string): [Options, BaseHandler['fn']] {
   const [options, fn] = args.length === 1 ? [{}, args[0]] : args;
@@ -95,6 +99,7 @@ export function baseHandler<Type extends string>(
   place: string,
 ): BaseHandler<Type> {
   rejectUnknown(options, ['id', ...known], place);
+  handlerMade.publish(made);
   return {
     'opgen:handler': true,
     type,

@@ -3,7 +3,7 @@ import type { Path } from '../diff/path-types.js';
 import type { ObjectFilter } from '../kube/filter-types.js';
 import type { Kind, SomeKind } from '../kube/kind.js';
 import type { KubeObject, ObjectRef } from '../kube/object.js';
-import type { Cause, Context } from './context.js';
+import type { Cause, ContextOf } from './context.js';
 import { type FailureOptions, failureOptionNames } from './failure.js';
 import {
   checkKind,
@@ -54,7 +54,7 @@ export interface Reconciler extends Handler {
 
 // biome-ignore lint/suspicious/noConfusingVoidType: most handlers return nothing
 type Result = void | { readonly requeueAfter?: string | undefined };
-type Reconcile<T extends KubeObject, Input> = (context: Context<T, Input>) => Result | Promise<Result>;
+type Reconcile<T extends KubeObject, Input> = (context: ContextOf<'reconcile', T, Input>) => Result | Promise<Result>;
 
 export interface OnReconcile {
   <T extends KubeObject, Input>(kind: Kind<T, Input>, fn: NoInfer<Reconcile<T, Input>>): Reconciler;

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { settingTable } from '../../runtime/common/settings.js';
 import { apiReport, reportFile } from '../../scripts/api-report.js';
-import { newProject } from '../journey/project.js';
+import { handlers, newProject } from '../journey/project.js';
 import { checkout } from '../support/checkout.js';
 import { launch } from '../support/launch.js';
 
@@ -37,6 +37,20 @@ test('every sample compiles, and the sample tests pass on the handlers of the tu
   const output = await expectSuccess(project, 'node_modules/vitest/vitest.mjs', 'run', '--no-color');
   expect(output).toMatch(/Tests +4 passed \(4\)/);
 }, 400_000);
+
+test('generate warns of handlers that would never run', async () => {
+  const made = 'on.create(Widget, () => {});';
+  const project = await newProject({
+    ...handlers(`export const fine = ${made}\nconst forgotten = ${made}\n`),
+    'src/handlers/unlisted.ts': `export const lost = ${made}\n`,
+  });
+  const { status, stderr } = await project.opgen(['generate']);
+  expect([status, ...stderr.split('\n').filter((line) => line.startsWith('Warning'))]).toEqual([
+    0,
+    expect.stringContaining('does not import src/handlers/unlisted.ts'),
+    expect.stringContaining('src/handlers/widget.ts:4: this handler never runs'),
+  ]);
+});
 
 test.each(pages)('the links of %s lead somewhere', (page) => {
   const anchorsOf = (file) =>

@@ -94,7 +94,8 @@ describe('replicas as processes', () => {
     expect(Math.min(laptop.did('create')[0].at, laptop.did('tick')[0].at)).toBeGreaterThanOrEqual(lastAct);
     expect(deployed.did('refused')).toHaveLength(1);
 
-    await w.make(Widget, 'later');
+    await w.make(Widget, 'later', { spec: { careless: true } });
+    await until(() => laptop.said(/nothing awaits has failed: forgotten/).length === 1);
     await until(
       async () => (await deployed.health()).probes.indexed.includes('later') && (await w.read(Widget, 'later')).status,
     );

@@ -13,6 +13,7 @@ const handlers = {
   names,
   made: on.create(Widget, async ({ object, signal, api }) => {
     say('create', object);
+    if (object.spec?.careless) void Promise.reject(new Error('forgotten'));
     if (!object.spec?.hang) return;
     await new Promise((end) => signal.addEventListener('abort', end));
     await api.patch(Widget, object.metadata, { status: { late: true } }).catch(() => say('refused', object));

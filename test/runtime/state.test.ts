@@ -346,7 +346,7 @@ describe.concurrent('the command line', () => {
     expect(stdout).toMatch(/HandlerGaveUp +x1 +sync: quota is used up/);
     isBroken = false;
     expect((await w.cli('retry', 'widgets.test.example.com', '-n', w.namespace)).stdout).toBe(
-      `Widget ${w.namespace}/a will be tried again\n`,
+      `Widget ${w.namespace}/a: any failed handler will be tried again\n`,
     );
     await until(() => calls.length === 3);
     await t.settle();
