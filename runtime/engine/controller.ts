@@ -146,7 +146,7 @@ export class Controller implements Station {
     this.#term = undefined;
     this.queue.clear();
     // They are the next active replica's to mend, and to tell of.
-    for (const key of this.retries.keys()) this.host.health.forget(this.titleOf(key));
+    this.host.health.forgetAll(this.titleOf(''));
     this.retries.clear();
     this.#background.stopAll(term.closing.reason);
     this.#trackers.dropUncached();

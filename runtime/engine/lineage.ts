@@ -53,7 +53,7 @@ export class Lineage {
     this.#term = term;
     term.closing.addEventListener('abort', () => {
       this.queue.clear();
-      for (const id of this.#remote.keys()) this.host.health.forget(`cleanup of ${id}`);
+      this.host.health.forgetAll('cleanup of ');
     });
     for (const id of this.#remote.keys()) this.queue.add(id);
   }

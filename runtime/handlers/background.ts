@@ -33,7 +33,10 @@ export type OnTimer = <T extends KubeObject, Input, const P extends Path | undef
 ) => Handler;
 
 export interface OnDaemon {
-  <T extends KubeObject, Input>(kind: Kind<T, Input>, fn: (context: ContextOf<'daemon', T, Input>) => unknown): Handler;
+  <T extends KubeObject, Input>(
+    kind: Kind<T, Input>,
+    fn: (context: NoInfer<ContextOf<'daemon', T, Input>>) => unknown,
+  ): Handler;
   <T extends KubeObject, Input, const P extends Path | undefined = undefined>(
     kind: Kind<T, Input>,
     options: DaemonOptions & Filtered<T, P>,

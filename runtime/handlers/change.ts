@@ -19,7 +19,10 @@ interface DeleteOptions {
 }
 
 export interface OnChange<Extra = unknown> {
-  <T extends KubeObject, Input>(kind: Kind<T, Input>, fn: (context: ChangeContext<T, Input>) => unknown): Handler;
+  <T extends KubeObject, Input>(
+    kind: Kind<T, Input>,
+    fn: (context: NoInfer<ChangeContext<T, Input>>) => unknown,
+  ): Handler;
   <T extends KubeObject, Input, const P extends Path | undefined = undefined>(
     kind: Kind<T, Input>,
     options: Options<NoInfer<T>, P, StateView<T, P>> & Extra,
@@ -32,7 +35,7 @@ export type OnDelete = OnChange<DeleteOptions>;
 export interface OnUpdate {
   <T extends KubeObject, Input>(
     kind: Kind<T, Input>,
-    fn: (context: ChangeContext<T, Input> & UpdateView<T, undefined>) => unknown,
+    fn: (context: NoInfer<ChangeContext<T, Input> & UpdateView<T, undefined>>) => unknown,
   ): Handler;
   <T extends KubeObject, Input, const P extends Path | undefined = undefined>(
     kind: Kind<T, Input>,

@@ -13,7 +13,7 @@ import { type OnReconcile, reconcileHandler } from './reconcile.js';
 interface OnEvent {
   <T extends KubeObject, Input>(
     kind: Kind<T, Input>,
-    fn: (context: Context<T, Input> & EventView<T>) => unknown,
+    fn: (context: NoInfer<Context<T, Input> & EventView<T>>) => unknown,
   ): Handler;
   <T extends KubeObject, Input, const P extends Path | undefined = undefined>(
     kind: Kind<T, Input>,

@@ -20,6 +20,11 @@ export class Health {
     this.#problems.delete(subject);
   }
 
+  /** For work that is now another replica's: nothing here would ever see it recover. */
+  forgetAll(prefix: string): void {
+    for (const subject of this.#problems.keys()) if (subject.startsWith(prefix)) this.forget(subject);
+  }
+
   get problems(): string[] {
     return [...this.#problems].map(([subject, problem]) => `${subject}: ${problem}`);
   }
