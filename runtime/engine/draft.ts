@@ -34,6 +34,8 @@ export class Draft {
   stored: Stored | undefined;
   /** It was handled before, by this operator or by the Kopf one that it has taken over from. */
   wasMet = false;
+  /** The fingerprints of the versions that this pass has met. */
+  readonly prints = new Map<KubeObject, string>();
   readonly #options: RequestOptions;
   /** The handlers' versions that `state` has taken in and `stored` has not. */
   #folded: KubeObject[] = [];
@@ -90,7 +92,7 @@ export class Draft {
     const { ledger, config, host, marks } = this.station;
     const { object } = this.writer;
     this.stored = await ledger.load(this.tracker, object, live);
-    this.state = this.stored && rebased(this.stored.state, object, this.#formOf(object));
+    this.state = this.stored && rebased(this.stored.state, object, this.formOf(object));
     const { kopf } = host.definition.adopt;
     const isCopy = (): boolean => objectPlaces.some((place) => stateOn(object, place, marks) !== undefined);
     if (!this.state && kopf && !isCopy()) {
@@ -122,9 +124,9 @@ export class Draft {
     this.#folded.push(...written);
     return {
       object,
-      form: this.#formOf(object),
+      form: this.formOf(object),
       phase: this.phase,
-      written: written.map((version) => this.#formOf(version)),
+      written: written.map((version) => this.formOf(version)),
       unmatched: tracker.unmatched && forms.of(JSON.parse(tracker.unmatched.json)),
       hasFinalizer: this.hasFinalizer,
       retryToken: this.retryToken,
@@ -201,8 +203,7 @@ export class Draft {
     const { tracker, writer } = this;
     const { object } = writer;
     const isCaughtUp = ({ cause, from, via, attempt }: Progress): boolean =>
-      cause !== 'update' ||
-      (!via && !attempt && from !== undefined && looksSame(from, this.#formOf(object), undefined));
+      cause !== 'update' || (!via && !attempt && from !== undefined && looksSame(from, this.formOf(object), undefined));
     const generation = Object.values(planned.handlers).every(isCaughtUp) ? object.metadata.generation : undefined;
     const state = { ...planned, serial: (this.stored?.state.serial ?? 0) + 1, generation };
     const isGone = this.whereabouts === 'gone' || tracker.sight === 'deleted' || tracker.hasVanished;
@@ -238,7 +239,7 @@ export class Draft {
     if (this.tracker.sight === 'cached') this.tracker.hasVanished = true;
   }
 
-  #formOf(object: KubeObject): Form {
+  formOf(object: KubeObject): Form {
     if (this.#formed?.object !== object) this.#formed = { object, form: this.forms.of(object) };
     return this.#formed.form;
   }

@@ -1,19 +1,18 @@
-import { sharedAbort } from '../common/async.js';
 import { messageOf, UserError } from '../common/errors.js';
-import { fieldManagerOf } from '../common/names.js';
 import { formatDuration, LONGEST_TIMER } from '../common/time.js';
-import { clone, isObject, type JsonObject, overlay } from '../diff/json.js';
-import type { Cause, ChangeContext, Children } from '../handlers/context.js';
+import { clone, isObject, type JsonObject } from '../diff/json.js';
+import type { Cause, Children, Context } from '../handlers/context.js';
 import { PermanentError, TemporaryError } from '../handlers/failure.js';
 import type { ObjectHandler } from '../handlers/handler.js';
 import type { Host } from '../handlers/host.js';
-import { type Api, type ApiScope, createApi, type WriteObserver } from '../kube/api.js';
+import type { Api, WriteObserver } from '../kube/api.js';
 import { ApiError, withoutValuesOf } from '../kube/api-error.js';
 import { resourceName } from '../kube/kind.js';
 import { type KubeObject, keyOf } from '../kube/object.js';
 import type { EventRecorder } from '../telemetry/events.js';
 import { type Logger, logFor } from '../telemetry/log.js';
 import { conditionOf } from './conditions.js';
+import { RunTools } from './run-tools.js';
 import { StepRunner, type StepStore } from './steps.js';
 import { type Edits, mergeEdits, noEdits } from './writer.js';
 
@@ -58,14 +57,8 @@ const PATIENCE = 5000;
 /** One attempt of one handler. */
 export class Invocation {
   readonly log: Logger;
-  readonly children: Brood;
-  /** The versions that it has written, as `uid@resourceVersion`. */
-  readonly wrote: string[] = [];
-  /** All that it has patched on its own object through `api`. */
-  sentPatch: JsonObject | undefined;
+  readonly tools: RunTools;
   readonly steps: StepRunner;
-  readonly #abort = sharedAbort();
-  readonly #api: Api;
   #edits = noEdits;
   #hasEnded = false;
   #seconds = 0;
@@ -74,28 +67,9 @@ export class Invocation {
     private readonly host: EngineHost,
     private readonly call: Call,
   ) {
-    const { handler, object } = call;
-    const { signal } = this.#abort;
-    this.log = logFor(host.log, object, handler.id);
-    this.steps = new StepRunner(signal, call.steps);
-    const scope: ApiScope = {
-      fieldManager: fieldManagerOf(host.settings.prefix, handler.id),
-      namespace: object.metadata.namespace,
-      writes: { signal, guard: call.guard },
-      observer: {
-        deleted: host.observer.deleted,
-        writing: async (kind, ref, write, patch) => {
-          const written = await host.observer.writing(kind, ref, write);
-          const { uid, resourceVersion } = written.metadata;
-          if (handler.type !== 'reconcile') return written;
-          this.wrote.push(`${uid}@${resourceVersion}`);
-          if (patch && uid === object.metadata.uid) this.sentPatch = overlay(this.sentPatch ?? {}, patch);
-          return written;
-        },
-      },
-    };
-    this.#api = createApi(host.client, scope);
-    this.children = host.broodOf(handler, object, this.#api);
+    this.log = logFor(host.log, call.object, call.handler.id);
+    this.tools = new RunTools(host, call);
+    this.steps = new StepRunner(this.tools, call.steps);
   }
 
   /** The edits made since the last call. */
@@ -122,7 +96,7 @@ export class Invocation {
     const subject = (): string =>
       `handler ${handler.id} of ${this.call.object.kind} ${keyOf(this.call.object.metadata)}`;
     const abort = (reason: unknown): void => {
-      this.#abort.abort(reason);
+      this.tools.abort(reason);
       clearTimeout(timer);
       const problem = 'it goes on although its signal is aborted, and nothing can take its place until it ends';
       timer = setTimeout(() => this.host.health.fail(subject(), problem), PATIENCE).unref();
@@ -134,9 +108,9 @@ export class Invocation {
     let result: Result;
     try {
       for (const signal of signals) if (signal.aborted) abort(signal.reason);
-      this.#abort.signal.throwIfAborted();
+      this.tools.throwIfAborted();
       const value = await this.host.within(() => handler.fn(this.#context() as never));
-      if (!this.#abort.signal.aborted) await after?.(value);
+      if (!this.tools.stopped) await after?.(value);
       result = { type: 'success', value };
     } catch (error) {
       result = { type: 'failure', error };
@@ -146,9 +120,9 @@ export class Invocation {
     this.#seconds = (performance.now() - started) / 1000;
     clearTimeout(timer);
     for (const signal of signals) signal.removeEventListener('abort', onAbort);
-    if (!this.#abort.signal.aborted) return result;
+    if (!this.tools.stopped) return result;
     this.host.health.recover(subject());
-    return this.#abort.signal.reason === timedOut ? { type: 'failure', error: timedOut } : { type: 'aborted' };
+    return this.tools.stopped.reason === timedOut ? { type: 'failure', error: timedOut } : { type: 'aborted' };
   }
 
   /** An error's message, fit to be logged and stored. */
@@ -160,7 +134,7 @@ export class Invocation {
   report(result: Result, retryIn?: number): void {
     const { handler, object, attempt } = this.call;
     if (result.type === 'aborted') {
-      this.log.debug(`Aborted: ${messageOf(this.#abort.signal.reason)}`);
+      this.log.debug(`Aborted: ${messageOf(this.tools.stopped?.reason)}`);
       return;
     }
     this.host.metrics.handlerRan(resourceName(handler.kind), handler.id, result.type, this.#seconds);
@@ -201,13 +175,10 @@ export class Invocation {
 
   #context(): object {
     const { view, object, attempt, memo, steps } = this.call;
-    const tools: Omit<ChangeContext, keyof Call['view'] | 'old' | 'diff' | 'step'> = {
+    const rest: Pick<Context, 'log' | 'attempt' | 'memo' | 'patch' | 'setCondition' | 'recordEvent' | 'each'> = {
       log: this.log,
-      api: this.#api,
-      signal: this.#abort.signal,
       attempt,
       memo,
-      children: this.children,
       patch: (partial) => {
         if (!isObject(partial)) throw new UserError('patch takes an object, such as { status: { ready: true } }');
         this.#edit({ patch: clone(partial as JsonObject), conditions: [] });
@@ -219,7 +190,8 @@ export class Invocation {
       recordEvent: (event) => this.host.events.record(object, event),
       each: (id, items, options, fn) => this.steps.each(id, items, options, fn) as Promise<never>,
     };
-    // Into the view, not a copy of it: its parts may be getters.
-    return Object.assign(view, tools, steps && { step: (id: string, fn: () => unknown) => this.steps.step(id, fn) });
+    // Into the view, not a copy of it: a daemon's object is a getter.
+    const step = steps && { step: (id: string, fn: () => unknown) => this.steps.step(id, fn) };
+    return this.tools.addTo(Object.assign(view, rest, step));
   }
 }

@@ -132,15 +132,10 @@ function attemptOnPresent({ filter }: ChangeHandler, { attempt }: Progress, situ
 }
 
 /** The run, or undefined if `test` turns it down. */
-function runIf(
-  handler: ChangeHandler,
-  attempt: Attempt,
-  viewOf: () => View,
-  test: (view: View) => boolean,
-): Run | undefined {
+function runIf(handler: ChangeHandler, attempt: Attempt, viewOf: () => View, test: () => boolean): Run | undefined {
   try {
-    // Two views, so that nothing a filter does to its own reaches the handler.
-    return test(viewOf()) ? { handler, attempt, view: viewOf() } : undefined;
+    // A filter gets a view of its own, so that nothing it does to that reaches the handler.
+    return test() ? { handler, attempt, view: viewOf() } : undefined;
   } catch (error) {
     return { handler, attempt, view: viewOf(), filterError: { error } };
   }
@@ -150,7 +145,7 @@ function planCreate(handler: ChangeHandler, progress: Progress, situation: Situa
   const attempt = attemptOnPresent(handler, progress, situation);
   if (typeof attempt === 'number') return { progress, wakeAt: attempt };
   const viewOf = (): View => changeView(handler, situation, situation.object);
-  const run = runIf(handler, attempt, viewOf, (view) => !progress.unchecked || matches(handler.filter, view));
+  const run = runIf(handler, attempt, viewOf, () => !progress.unchecked || matches(handler.filter, viewOf()));
   return { progress: run && { ...progress, attempt }, run };
 }
 
@@ -166,20 +161,18 @@ function planDelete(handler: ChangeHandler, progress: Progress, situation: Situa
     handler,
     attempt,
     viewOf,
-    (view) => (isUnmatched || matchesObject(handler.filter, object)) && matchesWhen(handler.filter, view),
+    () => (isUnmatched || matchesObject(handler.filter, object)) && matchesWhen(handler.filter, viewOf()),
   );
   if (run) return { progress: { ...progress, attempt }, run };
   return { progress: phase === 'terminating' || phase === 'gone' ? { cause: 'delete', done: true } : undefined };
 }
 
-function passesChange({ filter }: ChangeHandler, version: { metadata: object }, view: View): boolean {
+function passesChange({ filter }: ChangeHandler, version: { metadata: object }, viewOf: () => View): boolean {
+  if (!matchesMetadata(filter, version.metadata)) return false;
+  if (!filter.field && !filter.when) return true;
+  const view = viewOf();
   const { from, to } = view.field ?? {};
-  return (
-    matchesMetadata(filter, version.metadata) &&
-    passes(filter.from, from) &&
-    passes(filter.to ?? filter.value, to) &&
-    matchesWhen(filter, view)
-  );
+  return passes(filter.from, from) && passes(filter.to ?? filter.value, to) && matchesWhen(filter, view);
 }
 
 /** Walks the handler's baseline towards the present, version by version, up to the first that it must run for. */
@@ -192,7 +185,7 @@ function planUpdate(handler: ChangeHandler, progress: Progress, situation: Situa
   const tryOn = (attempt: Attempt, via: readonly Form[]): Step | undefined => {
     const version = looksSame(attempt.on, present, field) ? object : forms.rewind(attempt.on, object);
     const viewOf = (): View => changeView(handler, situation, version, from, attempt.interrupted);
-    const run = runIf(handler, attempt, viewOf, (view) => passesChange(handler, version, view));
+    const run = runIf(handler, attempt, viewOf, () => passesChange(handler, version, viewOf));
     return run && { progress: { ...progress, from, via: orNothing(via), attempt }, run };
   };
 

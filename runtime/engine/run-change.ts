@@ -18,7 +18,7 @@ export function refused(result: Result, error: Error, invocation: Invocation): R
 
 /** Runs a create, update, field or delete handler once, and stores what came of it. */
 export async function runChange(draft: Draft, run: Run): Promise<void> {
-  const { station, tracker, term, writer, forms } = draft;
+  const { station, tracker, term, writer } = draft;
   const { handler, attempt, view, filterError } = run;
   const { field } = handler.filter;
 
@@ -28,7 +28,7 @@ export async function runChange(draft: Draft, run: Run): Promise<void> {
   const { onEdit } = writer;
   writer.onEdit = (before, after) => {
     onEdit?.(before, after);
-    patched = expected = expected && looksSame(expected, forms.of(before), field) ? forms.of(after) : undefined;
+    patched = expected = expected && looksSame(expected, draft.formOf(before), field) ? draft.formOf(after) : undefined;
   };
   const stateAfter = (outcome: Outcome) => (): State | undefined => {
     const situation = draft.track();

@@ -13,9 +13,7 @@ import { refused } from './run-change.js';
 import type { Standing } from './tracker.js';
 import { changeView, copyOf } from './view.js';
 
-const prints = new WeakMap<KubeObject, string>();
-
-function printOf(object: KubeObject, { station }: Draft): string {
+function printOf(object: KubeObject, { station, prints }: Draft): string {
   const print =
     prints.get(object) ?? fingerprint(object) + (object.metadata.annotations?.[station.marks.retryAnnotation] ?? '');
   prints.set(object, print);
@@ -75,7 +73,7 @@ export async function runLevel(draft: Draft, handler: ReconcileHandler | ChangeH
     );
     settle(standing, handler, invocation, result);
   } finally {
-    for (const version of invocation.wrote) woken.delete(version);
+    for (const version of invocation.tools.wrote) woken.delete(version);
     standing.woken = standing.woken === true || woken.size > 0 || undefined;
   }
 }
@@ -96,7 +94,7 @@ async function attempt(
   const result = await invocation.run(async (value) => {
     if (handler.type !== 'reconcile') return;
     requeueDelay(value);
-    if (handler.prune) await invocation.children.prune();
+    if (handler.prune) await invocation.tools.children.prune();
   });
 
   // Its write wakes only the reconcile handlers after it, so that no two can keep each other running.
@@ -115,7 +113,7 @@ async function attempt(
     spare(before, after);
   };
   // Writes through `api` have no guard, so they are its own only if they explain the whole difference.
-  const { sentPatch } = invocation;
+  const { sentPatch } = invocation.tools;
   if (sentPatch && equal(realPart(overlay({ ...seen }, sentPatch) as unknown as KubeObject), realPart(writer.object)))
     spare(seen, writer.object);
   try {

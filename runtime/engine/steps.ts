@@ -80,7 +80,7 @@ export class StepRunner {
 
   /** With no store, nothing is remembered. */
   constructor(
-    private readonly signal: AbortSignal,
+    private readonly signal: Pick<AbortSignal, 'throwIfAborted'>,
     private readonly store: StepStore | undefined,
   ) {
     this.done = { ...store?.done };

@@ -49,7 +49,9 @@ export const matchesForDelete = ({ filter }: ChangeHandler, { object, phase }: S
 /** A create handler's filters are asked at the first meeting, so that no later edit can pass for a creation. */
 export function owedCreation(handler: ChangeHandler, situation: Situation): Progress | undefined {
   try {
-    return matches(handler.filter, changeView(handler, situation, situation.object)) ? { cause: 'create' } : undefined;
+    const { object } = situation;
+    const view = handler.filter.when || handler.filter.field ? changeView(handler, situation, object) : { object };
+    return matches(handler.filter, view) ? { cause: 'create' } : undefined;
   } catch {
     return { cause: 'create', unchecked: true };
   }

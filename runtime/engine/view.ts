@@ -17,7 +17,7 @@ export function copyOf(object: KubeObject): KubeObject {
   return clone(status?.opgen ? { ...object, status: { ...status, opgen: undefined } } : object);
 }
 
-/** What a change handler and its `when` see. Each part is copied when it is first read, as most never are. */
+/** What a change handler and its `when` see. It shares nothing with the engine. */
 export function changeView(
   { type, filter: { field } }: ChangeHandler,
   { object: present, forms }: { object: KubeObject; forms: Forms },
@@ -26,37 +26,21 @@ export function changeView(
   interrupted?: Form,
 ): View {
   const handled = (form: Form | undefined): KubeObject | undefined => form && clone(forms.handled(form, present));
-  const object = once(() => copyOf(version));
-  const old = once(() => handled(from));
-  const followed = (source: KubeObject | undefined): Form | undefined => source && viewOfObject(source, field);
-  const changes = once(() => clone(diff(withMaps(followed(handled(from))), withMaps(followed(version)))));
+  const [object, old] = [copyOf(version), handled(from)];
+  const followed = (source: KubeObject | undefined): Form | undefined =>
+    source && withMaps(viewOfObject(source, field));
   return {
     cause: type === 'field' ? (from ? 'update' : 'create') : type,
-    get object() {
-      return object();
-    },
-    get old() {
-      return old();
-    },
-    get diff() {
-      return changes();
-    },
+    object,
+    old,
+    diff: diff(followed(old), followed(object)),
     interrupted: handled(interrupted),
-    ...(field && { field: { from: valueAt(old(), field), to: clone(valueAt(version, field)) } }),
+    ...(field && { field: { from: valueAt(old, field), to: valueAt(object, field) } }),
   };
 }
 
 /** So that the first label shows as that label being added, like every later one. */
-const withMaps = (form: Form | undefined): Form | undefined =>
-  form && {
-    ...form,
-    metadata: { ...form.metadata, labels: form.metadata.labels ?? {}, annotations: form.metadata.annotations ?? {} },
-  };
-
-function once<T>(make: () => T): () => T {
-  let made: [T] | undefined;
-  return () => {
-    made ??= [make()];
-    return made[0];
-  };
-}
+const withMaps = (form: Form): Form => ({
+  ...form,
+  metadata: { ...form.metadata, labels: form.metadata.labels ?? {}, annotations: form.metadata.annotations ?? {} },
+});

@@ -18,7 +18,8 @@ function isBookkeeping(key: string, value: string): boolean {
   );
 }
 
-export function realAnnotations(annotations: Record<string, string> = {}): Record<string, string> | undefined {
+export function realAnnotations(annotations: Record<string, string> | undefined): Record<string, string> | undefined {
+  if (!annotations) return undefined;
   const real = Object.entries(annotations).filter(([key, value]) => !isBookkeeping(key, value));
   return real.length === 0 ? undefined : Object.fromEntries(real);
 }

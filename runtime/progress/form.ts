@@ -1,5 +1,5 @@
 import { createHmac } from 'node:crypto';
-import { equal, isEmpty, isObject, type JsonObject, own } from '../diff/json.js';
+import { equal, isEmpty, isObject, type JsonObject, own, put } from '../diff/json.js';
 import { valueAt, withValueAt } from '../diff/path.js';
 import type { Segment } from '../diff/path-types.js';
 import type { KubeObject, MetaInput } from '../kube/object.js';
@@ -25,20 +25,37 @@ const isExtra = ([root, key]: Segments): boolean =>
 export const extraOf = (field: Segments | undefined): string | undefined =>
   field && isExtra(field) ? JSON.stringify(field) : undefined;
 
-/** The part of a form or an object that one handler follows: the core, and its own field. */
-export function viewOf(source: { metadata: MetaInput }, field?: Segments): Form {
-  const { apiVersion, kind, status, metadata, ...content } = source as Form;
-  const { labels, annotations, ownerReferences } = metadata;
-  const core = { ...content, metadata: { labels, annotations, ownerReferences } };
-  return field && isExtra(field) ? (withValueAt(core, field, valueAt(source, field)) as Form) : core;
+const isContent = (key: string): boolean =>
+  key !== 'metadata' && key !== 'status' && key !== 'kind' && key !== 'apiVersion';
+
+function coreOf(
+  source: object,
+  labels: MetaInput['labels'],
+  annotations: MetaInput['annotations'],
+  { ownerReferences }: MetaInput,
+): Form {
+  const core: JsonObject = {};
+  for (const key in source) if (isContent(key)) put(core, key, (source as JsonObject)[key]);
+  core.metadata = { labels, annotations, ownerReferences };
+  return core as Form;
 }
 
-/** The same of an object, which may hold bookkeeping. */
-export const viewOfObject = ({ metadata, ...rest }: KubeObject, field: Segments | undefined): Form =>
-  viewOf({ ...rest, metadata: { ...metadata, annotations: realAnnotations(metadata.annotations) } }, field);
+const withExtra = (core: Form, source: object, field: Segments | undefined): Form =>
+  field && isExtra(field) ? (withValueAt(core, field, valueAt(source, field)) as Form) : core;
+
+/** The part of a form that every update handler follows. */
+export const viewOf = (form: { metadata: MetaInput }): Form =>
+  coreOf(form, form.metadata.labels, form.metadata.annotations, form.metadata);
+
+/** The part of an object that one handler follows: that core without bookkeeping, and its own field. */
+export function viewOfObject(object: KubeObject, field: Segments | undefined): Form {
+  const { metadata } = object;
+  const labels = isEmpty(metadata.labels) ? undefined : metadata.labels;
+  return withExtra(coreOf(object, labels, realAnnotations(metadata.annotations), metadata), object, field);
+}
 
 export const looksSame = (a: Form, b: Form, field: Segments | undefined): boolean =>
-  a === b || equal(viewOf(a, field), viewOf(b, field));
+  a === b || equal(withExtra(viewOf(a), a, field), withExtra(viewOf(b), b, field));
 
 /** Turns the objects of one kind into forms, and back. */
 export class Forms {
@@ -53,17 +70,8 @@ export class Forms {
   }
 
   of(object: KubeObject): Form {
-    const { labels, annotations } = object.metadata;
-    const metadata = {
-      ...object.metadata,
-      labels: isEmpty(labels) ? undefined : labels,
-      annotations: realAnnotations(annotations),
-    };
-    const real = { ...object, metadata, status: this.#extras.length > 0 ? realStatus(object) : undefined };
-    const form = this.#extras.reduce(
-      (form, path) => withValueAt(form, path, valueAt(real, path)) as Form,
-      viewOf(real),
-    );
+    const real = this.#extras.length > 0 ? { ...object, status: realStatus(object) } : object;
+    const form = this.#extras.reduce((form, path) => withExtra(form, real, path), viewOfObject(object, undefined));
     return this.digestKey ? this.#mapSecrets(form, (path, value) => this.#digest(object, path, value)) : form;
   }
 
