@@ -194,14 +194,13 @@ describe('handlers', () => {
     const indexed = deferred();
     await serve('waits', { check: on.validate(ConfigMap, { timeout: '3s' }, deny) }, {}, { indexed: indexed.promise });
     const create = () => tryCreate(cluster, configMaps, { metadata: { name: 'x' } });
-    const [first, second] = [create(), new Promise((resolve) => setTimeout(resolve, 1500)).then(create)];
-    const answered = expect(second).rejects.toThrow(denied);
-    await expect(first).rejects.toMatchObject({
+    await expect(create()).rejects.toMatchObject({
       code: 503,
       message: expect.stringContaining('indexes were not complete'),
     });
-    indexed.resolve();
-    await answered;
+    // Whether this request arrives before the indexes are complete or after, the handler answers it.
+    setTimeout(indexed.resolve, 200);
+    await expect(create()).rejects.toThrow(denied);
   });
 });
 

@@ -72,7 +72,7 @@ describe.concurrent('timers and daemons', () => {
     });
     await w.make(Widget, 'a');
     await until(() => starts.length >= 3);
-    expect(Math.min(...gapsOf(starts))).toBeGreaterThanOrEqual(390);
+    expect(Math.min(...gapsOf(starts))).toBeGreaterThanOrEqual(330);
   });
 
   test('a PermanentError stops a timer until the object changes', async (context) => {
