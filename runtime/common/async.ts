@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { Line } from './line.js';
 
 export interface Deferred<T = void> {
   readonly promise: Promise<T>;
@@ -20,9 +21,23 @@ export function sharedAbort(): AbortController {
   return controller;
 }
 
+const abortListeners = new WeakMap<AbortSignal, Set<(reason: unknown) => void>>();
+
+/** The listeners to add to and delete from, for a signal that outlives many of them. An EventTarget is slow at that. */
+export function listenersOf(signal: AbortSignal): Set<(reason: unknown) => void> {
+  const known = abortListeners.get(signal);
+  if (known) return known;
+  const listeners = new Set<(reason: unknown) => void>();
+  abortListeners.set(signal, listeners);
+  signal.addEventListener('abort', () => {
+    for (const listener of listeners) listener(signal.reason);
+  });
+  return listeners;
+}
+
 /** Runs at most `bound` tasks at once, in the order given. */
 export function limiter(bound: number): <T>(task: () => T | Promise<T>) => Promise<T> {
-  const waiting = new Set<() => void>();
+  const waiting = new Line<() => void>();
   let free = bound;
   return async (task) => {
     if (free > 0) free--;
@@ -30,8 +45,8 @@ export function limiter(bound: number): <T>(task: () => T | Promise<T>) => Promi
     try {
       return await task();
     } finally {
-      const [next] = waiting;
-      if (next && waiting.delete(next)) next();
+      const next = waiting.take();
+      if (next) next();
       else free++;
     }
   };

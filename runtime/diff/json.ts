@@ -15,6 +15,15 @@ export function put<V>(object: Record<string, V>, key: string, value: V): void {
 
 export const clone = <T>(value: T): T => (value === undefined ? value : JSON.parse(JSON.stringify(value)));
 
+/** As `clone`, several times faster, for what holds nothing but parsed JSON and undefined. */
+export function cloneParsed<T>(value: T): T {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Array.isArray(value)) return value.map((item) => cloneParsed(item) ?? null) as T;
+  const copy: JsonObject = {};
+  for (const key in value) if (value[key] !== undefined) put<unknown>(copy, key, cloneParsed(value[key]));
+  return copy as T;
+}
+
 export const isEmpty = (object: object | undefined): boolean => !object || Object.keys(object).length === 0;
 
 /** Deep equality as the API server sees it: key order does not count, and null is absent. */

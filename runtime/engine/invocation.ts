@@ -1,3 +1,4 @@
+import { listenersOf } from '../common/async.js';
 import { messageOf, UserError } from '../common/errors.js';
 import { formatDuration, LONGEST_TIMER } from '../common/time.js';
 import { clone, isObject, type JsonObject } from '../diff/json.js';
@@ -101,9 +102,8 @@ export class Invocation {
       const problem = 'it goes on although its signal is aborted, and nothing can take its place until it ends';
       timer = setTimeout(() => this.host.health.fail(subject(), problem), PATIENCE).unref();
     };
-    const onAbort = (event: Event): void => abort((event.target as AbortSignal).reason);
     let timer = timeout === undefined ? undefined : setTimeout(abort, Math.min(timeout, LONGEST_TIMER), timedOut);
-    for (const signal of signals) signal.addEventListener('abort', onAbort);
+    for (const signal of signals) listenersOf(signal).add(abort);
 
     let result: Result;
     try {
@@ -119,7 +119,7 @@ export class Invocation {
     this.#hasEnded = true;
     this.#seconds = (performance.now() - started) / 1000;
     clearTimeout(timer);
-    for (const signal of signals) signal.removeEventListener('abort', onAbort);
+    for (const signal of signals) listenersOf(signal).delete(abort);
     if (!this.tools.stopped) return result;
     this.host.health.recover(subject());
     return this.tools.stopped.reason === timedOut ? { type: 'failure', error: timedOut } : { type: 'aborted' };

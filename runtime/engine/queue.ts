@@ -1,4 +1,5 @@
 import { deferred } from '../common/async.js';
+import { Line } from '../common/line.js';
 import { LONGEST_TIMER, sleep } from '../common/time.js';
 
 /** A worker's place among the `bound` that may run. */
@@ -12,8 +13,8 @@ const BACKLOG_TURN = 8;
 
 /** Keys that need work. Each stands in it once and has one worker at a time, and fresh ones go before the backlog. */
 export class Queue {
-  readonly #fresh = new Set<string>();
-  readonly #backlog = new Set<string>();
+  readonly #fresh = new Line<string>();
+  readonly #backlog = new Line<string>();
   /** The keys being worked on, and whether each was added again meanwhile. */
   readonly #locked = new Map<string, boolean>();
   readonly #timers = new Map<string, NodeJS.Timeout>();
@@ -89,10 +90,7 @@ export class Queue {
 
   #take(): string {
     const isBacklogTurn = this.#fresh.size === 0 || (this.#backlog.size > 0 && ++this.#turn % BACKLOG_TURN === 0);
-    const keys = isBacklogTurn ? this.#backlog : this.#fresh;
-    const key = keys.values().next().value as string;
-    keys.delete(key);
-    return key;
+    return (isBacklogTurn ? this.#backlog : this.#fresh).take() as string;
   }
 
   readonly #slot: Slot = {

@@ -1,5 +1,5 @@
 import { diff } from '../diff/diff.js';
-import { clone } from '../diff/json.js';
+import { cloneParsed } from '../diff/json.js';
 import { valueAt } from '../diff/path.js';
 import type { ChangeView } from '../handlers/context.js';
 import type { ChangeHandler } from '../handlers/handler.js';
@@ -14,7 +14,7 @@ export interface View extends ChangeView<KubeObject> {
 /** A copy for the user's code, without the operators' state in its status. */
 export function copyOf(object: KubeObject): KubeObject {
   const { status } = object as { status?: { opgen?: unknown } };
-  return clone(status?.opgen ? { ...object, status: { ...status, opgen: undefined } } : object);
+  return cloneParsed(status?.opgen ? { ...object, status: { ...status, opgen: undefined } } : object);
 }
 
 /** What a change handler and its `when` see. It shares nothing with the engine. */
@@ -25,7 +25,7 @@ export function changeView(
   from?: Form,
   interrupted?: Form,
 ): View {
-  const handled = (form: Form | undefined): KubeObject | undefined => form && clone(forms.handled(form, present));
+  const handled = (form: Form | undefined): KubeObject | undefined => form && cloneParsed(forms.handled(form, present));
   const [object, old] = [copyOf(version), handled(from)];
   const followed = (source: KubeObject | undefined): Form | undefined =>
     source && withMaps(viewOfObject(source, field));

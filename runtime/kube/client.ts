@@ -2,7 +2,7 @@ import http from 'node:http';
 import https from 'node:https';
 import { createSecureContext } from 'node:tls';
 import { HttpsProxyAgent } from 'hpagent';
-import { sharedAbort } from '../common/async.js';
+import { listenersOf, sharedAbort } from '../common/async.js';
 import { messageOf, UserError } from '../common/errors.js';
 import { backoff, formatDuration, settlesWithin, sleep } from '../common/time.js';
 import { equal } from '../diff/json.js';
@@ -47,7 +47,7 @@ const TRIES_WHEN_THROTTLED = 6;
 /** A keep-alive HTTP client for one API server. It speaks wire JSON and knows no kinds. */
 export class Client {
   readonly #credentials: Credentials;
-  readonly #url: URL;
+  readonly #server: { transport: typeof http | typeof https; hostname: string; port: string; root: string };
   readonly #closing = sharedAbort();
   readonly #open = new Set<http.ClientRequest>();
   #agents: Agents | undefined;
@@ -57,7 +57,13 @@ export class Client {
     private readonly options: ClientOptions = {},
   ) {
     this.#credentials = new Credentials(target);
-    this.#url = new URL(target.server);
+    const { protocol, hostname, port, pathname } = new URL(target.server);
+    this.#server = {
+      transport: protocol === 'http:' ? http : https,
+      hostname: hostname.replace(/^\[|\]$/g, ''),
+      port,
+      root: pathname.replace(/\/$/, ''),
+    };
     if (target.proxy && !/^https?:/.test(target.proxy))
       throw new UserError('The proxy-url of the kubeconfig must be http or https');
   }
@@ -145,30 +151,23 @@ export class Client {
     signal?.throwIfAborted();
     request.guard?.();
     const body = request.body === undefined ? undefined : JSON.stringify(request.body);
-    const outgoing = (this.#url.protocol === 'http:' ? http : https).request({
+    const { transport, hostname, port, root } = this.#server;
+    const outgoing = transport.request({
       method,
-      hostname: this.#url.hostname.replace(/^\[|\]$/g, ''),
-      port: this.#url.port,
-      path: this.#url.pathname.replace(/\/$/, '') + request.path + queryOf(request),
+      hostname,
+      port,
+      path: root + request.path + queryOf(request),
       agent: this.#agentsFor(credential)[request.urgent ? 'urgent' : 'bounded'],
-      headers: {
-        ...this.target.impersonate,
-        Accept: request.accept ?? 'application/json',
-        'User-Agent': this.options.userAgent ?? 'opgen',
-        ...(credential.authorization && { Authorization: credential.authorization }),
-        ...(body && {
-          'Content-Type': request.contentType ?? 'application/json',
-          'Content-Length': Buffer.byteLength(body),
-        }),
-      },
+      headers: this.#headersOf(request, credential, body),
     });
 
     return new Promise((resolve, reject) => {
+      const abortListeners = signal && listenersOf(signal);
       let deadline: NodeJS.Timeout | undefined;
       const finish = (error?: unknown): void => {
         if (!this.#open.delete(outgoing)) return;
         clearTimeout(deadline);
-        signal?.removeEventListener('abort', abort);
+        abortListeners?.delete(drop);
         if (error === undefined) resolve();
         else reject(error);
       };
@@ -177,7 +176,6 @@ export class Client {
         finish(error);
         outgoing.destroy();
       };
-      const abort = (): void => drop(signal?.reason);
       const broken = (error: unknown): void => {
         if (this.#open.has(outgoing)) this.options.onResponse?.(method, 0);
         drop(new ConnectionError(`Cannot reach the API server at ${this.target.server}: ${messageOf(error)}`));
@@ -188,7 +186,7 @@ export class Client {
       };
 
       this.#open.add(outgoing);
-      signal?.addEventListener('abort', abort);
+      abortListeners?.add(drop);
       // Time spent waiting for one of our own sockets is not the server's fault, but a proxy's silence is.
       if (this.target.proxy) allow(this.#timeoutOf(request));
       outgoing.on('socket', () => allow(this.#timeoutOf(request)));
@@ -220,6 +218,20 @@ export class Client {
     });
   }
 
+  #headersOf(request: Request, { authorization }: Credential, body: string | undefined): http.OutgoingHttpHeaders {
+    const headers: http.OutgoingHttpHeaders = {
+      Accept: request.accept ?? 'application/json',
+      'User-Agent': this.options.userAgent ?? 'opgen',
+      ...this.target.impersonate,
+    };
+    if (authorization) headers.Authorization = authorization;
+    if (body) {
+      headers['Content-Type'] = request.contentType ?? 'application/json';
+      headers['Content-Length'] = Buffer.byteLength(body);
+    }
+    return headers;
+  }
+
   #timeoutOf(request: Request): number {
     return request.timeout ?? this.options.timeout ?? 30_000;
   }
@@ -236,10 +248,12 @@ export class Client {
     const agent = (maxSockets: number): http.Agent => {
       // Idle sockets go before the server or a load balancer drops them under a request.
       const options = { keepAlive: true, timeout: 25_000, maxSockets };
-      if (this.#url.protocol === 'http:') return new http.Agent(options);
+      if (this.#server.transport === http) return new http.Agent(options);
       return proxy ? new HttpsProxyAgent({ ...options, ...secure, proxy }) : new https.Agent({ ...options, ...secure });
     };
-    this.#agents = { tls, bounded: agent(64), urgent: agent(Infinity) };
+    // Each has one server and one set of options, so Node need not work out a pool's name for every request.
+    const pool = (maxSockets: number): http.Agent => Object.assign(agent(maxSockets), { getName: () => 'server' });
+    this.#agents = { tls, bounded: pool(64), urgent: pool(Infinity) };
     return this.#agents;
   }
 }

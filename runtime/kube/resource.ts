@@ -151,10 +151,13 @@ export class Resource<T extends KubeObject = KubeObject> {
     }
   }
 
+  /** It changes the object that it is given. */
   tidy(object: T): T {
     const { managedFields, ...metadata } = object.metadata as T['metadata'] & { managedFields?: unknown };
+    object.metadata = metadata as T['metadata'];
+    if (object.kind) return object;
     const { apiVersion, kind } = this.#resolved ?? this.kind;
-    return { apiVersion, kind, ...(object as object), metadata } as unknown as T;
+    return { apiVersion, kind, ...(object as object) } as T;
   }
 
   async #pathOf(ref: ObjectRef): Promise<string> {

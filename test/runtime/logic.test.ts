@@ -4,11 +4,12 @@ import fc from 'fast-check';
 import { ABSENT, allOf, anyOf, defineOperator, not, on, PRESENT, resource, TemporaryError } from 'opgen';
 import { ConfigMap, Service } from 'opgen/k8s';
 import { describe, expect, test } from 'vitest';
+import { Line } from '../../runtime/common/line.js';
 import { resolveSettings, settingsFromFlags } from '../../runtime/common/settings.js';
 import { parseDuration } from '../../runtime/common/time.js';
 import { covers } from '../../runtime/diff/covers.js';
 import { diff } from '../../runtime/diff/diff.js';
-import { clone, equal } from '../../runtime/diff/json.js';
+import { clone, cloneParsed, equal } from '../../runtime/diff/json.js';
 import { segmentsOf, valueAt, withValueAt } from '../../runtime/diff/path.js';
 import { definitionOf } from '../../runtime/handlers/definition.js';
 import { failurePolicy, retryDelay } from '../../runtime/handlers/failure.js';
@@ -96,6 +97,41 @@ describe('diffs and paths', () => {
     [{}, { automountServiceAccountToken: false }, false],
     [{}, { emptyDir: {} }, false],
   ])('%j covers %j: %s', (live, wanted, expected) => expect(covers(live, wanted)).toBe(expected));
+});
+
+test('the quick copy is the JSON copy, and shares nothing', () => {
+  const { value } = fc.letrec((tie) => ({
+    value: fc.oneof(
+      { maxDepth: 4 },
+      fc.constantFrom(0, '', false, null, undefined),
+      fc.array(tie('value')),
+      fc.dictionary(fc.constantFrom('a', 'b', '__proto__', 'constructor'), tie('value')),
+    ),
+  }));
+  const parts = (node) => (node && typeof node === 'object' ? [node, ...Object.values(node).flatMap(parts)] : []);
+  const property = fc.property(value, (original) => {
+    const copy = cloneParsed(original);
+    expect(parts(copy).map(Object.keys)).toEqual(parts(clone(original)).map(Object.keys));
+    expect(JSON.stringify(copy)).toBe(JSON.stringify(original));
+    expect(parts(copy).some((part) => parts(original).includes(part))).toBe(false);
+  });
+  fc.assert(property, { seed: 1, numRuns: 300 });
+});
+
+test('a line serves in the order of a list without repeats', () => {
+  const move = fc.tuple(fc.constantFrom('add', 'add', 'add', 'take', 'take', 'delete', 'clear'), fc.nat(20));
+  const property = fc.property(fc.array(move, { size: 'large' }), (moves) => {
+    const line = new Line();
+    let list = [];
+    for (const [verb, item] of moves) {
+      const result = line[verb](item);
+      if (verb === 'take') expect(result).toBe(list.shift());
+      else if (verb === 'add') list = [...new Set([...list, item])];
+      else list = list.filter((other) => verb === 'delete' && other !== item);
+    }
+    expect([...line]).toEqual(list);
+  });
+  fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
 describe('tests and scopes', () => {
