@@ -77,5 +77,4 @@ else {
   console.log('Every promise was kept.');
   if (!keep) rmSync(folder, { recursive: true });
 }
-// The verdict is in, and nothing that is still pending may hold it up.
-process.stdout.write('', () => process.exit(violations.length > 0 ? 1 : 0));
+process.exitCode = violations.length > 0 ? 1 : 0;

@@ -54,7 +54,9 @@ export async function startFaultProxy(kubeconfig: string): Promise<FaultProxy> {
   async function handle(incoming: IncomingMessage, response: ServerResponse): Promise<void> {
     const { method = 'GET', url = '/' } = incoming;
     const socket = sockets.get(incoming.socket.remotePort);
-    const reset = () => void (socket?.destroyed || socket?.resetAndDestroy());
+    // A socket that Node resets while it is shutting down never closes, and the process can then never end.
+    const reset = () =>
+      void (incoming.socket.writable && !socket?.destroyed ? socket?.resetAndDestroy() : socket?.destroy());
     const body = await buffer(incoming).catch(reset);
     if (!body || response.destroyed) return;
     const { host, connection, 'transfer-encoding': _, ...headers } = incoming.headers;

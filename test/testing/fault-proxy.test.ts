@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { request } from 'node:https';
 import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type ControlPlane, type FaultProxy, startControlPlane, startFaultProxy } from 'opgen/testing';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
 import { targetOf } from '../../runtime/testing/fault-rules.js';
@@ -154,6 +155,16 @@ test.each([
   expect(proxy.interruptWatches(how, { resource: 'secrets' })).toBe(0);
   expect(proxy.interruptWatches(how, { resource: 'configmaps' })).toBe(1);
   await expect.poll(() => seen).toMatchObject(outcome);
+  await expect.poll(() => proxy.connections).toBe(0);
+});
+
+test('a reset that meets a connection as it closes leaves no socket behind', async () => {
+  for (let round = 0; round < 20; round++) {
+    const response = await send(proxied, 'GET', `${maps}?watch=true`);
+    response.on('error', () => {}).socket.end();
+    for (let turn = 0; turn < round % 5; turn++) await nextTurn();
+    proxy.interruptWatches('reset');
+  }
   await expect.poll(() => proxy.connections).toBe(0);
 });
 
