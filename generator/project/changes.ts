@@ -11,6 +11,7 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { messageOf, UserError } from '../../runtime/common/errors.js';
+import { holdingInterrupts } from './interrupts.js';
 
 type Content = string | Buffer;
 
@@ -65,15 +66,18 @@ export class Changes {
     this.#staged.set(path, undefined);
   }
 
-  /** Runs `work`, and then applies what it staged. If anything fails, all that was applied is undone. */
-  async transact(work: () => Promise<void>): Promise<void> {
-    try {
-      await work();
-      this.apply();
-    } catch (error) {
-      for (const undo of this.#undo.reverse()) undo();
-      throw error;
-    }
+  /** Runs `work`, and then applies what it staged. A failure or a Ctrl-C undoes all that was applied. */
+  transact(work: () => Promise<void>): Promise<void> {
+    return holdingInterrupts(async (checkpoint) => {
+      try {
+        await work();
+        this.apply();
+        await checkpoint();
+      } catch (error) {
+        for (const undo of this.#undo.reverse()) undo();
+        throw error;
+      }
+    });
   }
 
   /** Applies what is staged so far, for a later step of a transaction that reads the disk. */

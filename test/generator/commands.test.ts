@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { toYaml } from '../../generator/crd/yaml-schema.js';
-import { crd, folder, opgen, snapshot, string, write } from './support.js';
+import { crd, folder, opgen, read, snapshot, string, write } from './support.js';
 
 const yaml = toYaml(crd('Thing'));
 
@@ -49,6 +49,17 @@ test.each([
   expect({ status, stdout }).toEqual({ status: 1, stdout: '' });
   expect(stderr).toContain(message);
   expect(stderr).toMatch(/^Error: .*\n(.*\n)?$/);
+  expect(snapshot(dir)).toEqual(before);
+});
+
+test.each(['SIGINT', 'SIGTERM'])('a %s while generate writes leaves the project as it was', async (signal) => {
+  const dir = folder({ 'thing.yaml': yaml, 'other.yaml': toYaml(crd('Other')) });
+  await opgen(['generate', 'thing.yaml'], dir);
+  // The operator is loaded by a child of the command, when the types and stubs are on disk.
+  const operator = `${read(dir, 'src/operator.ts')}process.kill(process.ppid, '${signal}');\n`;
+  write(dir, { 'src/operator.ts': operator });
+  const before = snapshot(dir);
+  expect(await opgen(['generate', 'other.yaml'], dir)).toMatchObject({ status: signal, stdout: '', stderr: '' });
   expect(snapshot(dir)).toEqual(before);
 });
 

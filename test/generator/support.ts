@@ -72,7 +72,7 @@ export function run(args, cwd, { input = '', env = {} } = {}) {
   return new Promise((resolve) => {
     const options = { cwd, env: { ...process.env, NODE_ENV: 'production', ...env }, maxBuffer: 1e8 };
     const child = execFile(process.execPath, args, options, (error, stdout, stderr) =>
-      resolve({ status: error?.code ?? 0, stdout, stderr }),
+      resolve({ status: error ? (error.signal ?? error.code) : 0, stdout, stderr }),
     );
     child.stdin.on('error', () => {}).end(input);
   });
