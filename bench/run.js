@@ -7,11 +7,12 @@ import { benchAdmission } from './admission.js';
 import { startCluster } from './cluster.js';
 import { measureFailover, ticking } from './failover.js';
 import { measureHandling } from './handling.js';
+import { announcing, measureReload } from './reload.js';
 import { buildOperator, checkout, median } from './support.js';
 
 const { values: options } = parseArgs({
   options: {
-    parts: { type: 'string', default: 'failover,handling,admission' },
+    parts: { type: 'string', default: 'failover,handling,admission,reload' },
     sizes: { type: 'string', default: '2000,10000,20000' },
     only: { type: 'string' },
     rounds: { type: 'string', default: '3' },
@@ -42,16 +43,18 @@ const flags = ({ kubeconfig }) => ['--kubeconfig', kubeconfig, '--health-port=0'
 
 const printTable = (head, rows) =>
   console.log(`\n${[head, head.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n')}`);
+const printTimes = (title, times) =>
+  printTable(
+    [title, 'median, s', 'longest, s'],
+    Object.entries(times).map(([name, seconds]) => [name, median(seconds), Math.max(...seconds)]),
+  );
 const rounded = (value) => String(Number(value.toPrecision(3)));
 
 async function failover() {
   const bundle = await build('ticking', ticking);
   const cluster = await startCluster(join(bundle, '../../deploy/setup'));
   const gaps = await measureFailover(cluster, [bundle, ...flags(cluster)], rounds).finally(cluster.stop);
-  printTable(
-    ['failover after', 'median gap, s', 'longest, s'],
-    Object.entries(gaps).map(([signal, seconds]) => [signal, median(seconds), Math.max(...seconds)]),
-  );
+  printTimes('gap in handling after', gaps);
 }
 
 const figures = {
@@ -114,9 +117,15 @@ async function admission() {
   printTable(['admission', 'reviews a second', 'against bare'], rows);
 }
 
+async function reload() {
+  const bundle = await build('reload', announcing);
+  printTimes('reload after saving', await measureReload(join(bundle, '../..'), rounds));
+}
+
 console.log(`Node ${process.version}, ${cpus().length} cores (${cpus()[0].model})`);
 try {
-  for (const [name, part] of Object.entries({ failover, handling, admission })) if (parts.includes(name)) await part();
+  for (const [name, part] of Object.entries({ failover, handling, admission, reload }))
+    if (parts.includes(name)) await part();
 } finally {
   await folder.remove();
 }

@@ -40,8 +40,8 @@ process.on('exit', () => {
 });
 
 /** A Node program, with its use of the machine as Linux counts it. */
-export function start(args) {
-  const child = spawn(process.execPath, args, { stdio: ['ignore', 'pipe', 'inherit'] });
+export function start(args, cwd) {
+  const child = spawn(process.execPath, args, { cwd, stdio: ['ignore', 'pipe', 'inherit'] });
   const ended = once(child, 'close').then(() => running.delete(child));
   running.add(child);
   const cpuSeconds = () => {
