@@ -50,7 +50,9 @@ const inert = (line: string): string =>
   line
     .replace(INVISIBLE, escapeCharacter)
     .replaceAll('*/', '*\\/')
-    .replace(/(?<![\w\\])@(?=\w)|@(?=ts-|__|license|preserve|internal|jsx|vite)/g, '\\@');
+    // Tools find these wherever they stand, so an escape in front is not enough.
+    .replace(/@(?=ts-|__|license|preserve|internal|jsx|vite)/g, '\\@\\')
+    .replace(/(?<![\w\\])@(?=\w)/g, '\\@');
 
 function wrap(line: string): string[] {
   const lines: string[] = [];

@@ -128,5 +128,11 @@ test('nothing in a schema reaches the JavaScript of its module', async () => {
   const javaScriptOf = async (spec) => transformSync(await moduleOf(crd('Thing', spec)), { loader: 'ts' }).code;
   const expected = await javaScriptOf({ type: 'object' });
   expect(expected).toContain('defineKind(');
-  for (const { schema } of drawn) expect(await javaScriptOf(schema)).toBe(expected);
+  // The description of a list's items stands at the top level, where a bundler reads comments.
+  const described = [...HOSTILE, '@preserve', 'a@license'].map((description) => ({
+    type: 'array',
+    items: { ...object({ a: { type: 'string' } }), description },
+  }));
+  for (const schema of [...described, ...drawn.map(({ schema }) => schema)])
+    expect(await javaScriptOf(schema)).toBe(expected);
 });
