@@ -34,7 +34,8 @@ export function realStatus(object: object): unknown {
 /** All of an object that is no operator's bookkeeping. */
 export function realPart(object: KubeObject): unknown {
   const { resourceVersion, generation, finalizers, annotations, ...metadata } = object.metadata;
-  const { status, ...rest } = object as KubeObject & { status?: unknown };
+  // Nor apiVersion and kind: a list and a watch give them in different orders, which a fingerprint would tell apart.
+  const { apiVersion, kind, status, ...rest } = object as KubeObject & { status?: unknown };
   return [{ ...rest, metadata }, realAnnotations(annotations), realStatus(object)];
 }
 

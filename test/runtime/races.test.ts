@@ -115,6 +115,17 @@ describe.concurrent('with a late watch or a late answer', () => {
 });
 
 describe.concurrent('nothing spins or sticks in silence', () => {
+  test("another operator's finalizer is no change to a built-in object that came from a list", async (context) => {
+    const w = await newWorld(context);
+    let runs = 0;
+    await w.make(ConfigMap, 'a');
+    const t = await w.start({ sync: on.reconcile(ConfigMap, () => void runs++) });
+    await t.settle();
+    await w.edit(ConfigMap, 'a', { metadata: { finalizers: ['other.opgen.dev/finalizer'] } });
+    await t.settle();
+    expect(runs).toBe(1);
+  });
+
   test('a reconcile handler that stamps its object through api runs once for each change', async (context) => {
     const w = await newWorld(context);
     let runs = 0;
