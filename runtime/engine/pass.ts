@@ -1,4 +1,4 @@
-import { own } from '../diff/json.js';
+import { equal, own } from '../diff/json.js';
 import type { ChangeHandler } from '../handlers/handler.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Term } from '../peering/gate.js';
@@ -6,13 +6,13 @@ import { StateError } from '../progress/state.js';
 import { logFor } from '../telemetry/log.js';
 import { Damper } from './damper.js';
 import { Draft } from './draft.js';
-
 import { locate, objectFromState, refOf } from './locate.js';
 import { isAtRest, needsFinalizer, plan } from './plan.js';
 import type { Slot } from './queue.js';
 import { runChange } from './run-change.js';
 import { areLevelsAtRest, runLevel } from './run-level.js';
 import type { Station } from './station.js';
+import type { Situation } from './track.js';
 import type { Tracker } from './tracker.js';
 
 /** What a pass asks of the queue. */
@@ -180,11 +180,19 @@ export class Pass {
     // Only after the state is stored: it is what keeps a completed delete handler from running again.
     if (mustRelease) await draft.setFinalizer(false);
     const isDone = this.#retryAt === Infinity && !isCutShort && !draft.isOvertaken;
-    // External state can be wiped with no new version of the object, so it always gets its next look.
-    const mayRest = draft.writer.isUndisturbed && draft.stored?.place !== 'external' && isWanted === this.#holds(draft);
-    if (isDone && mayRest && areChangesAtRest && areLevelsAtRest(draft))
+    if (isDone && areChangesAtRest && isWanted === this.#holds(draft) && this.#mayRest(draft, situation))
       tracker.restsAt = draft.writer.written?.metadata.resourceVersion;
     return { ...this.#next(draft), isFinished: isDone && tracker.sight !== 'cached' };
+  }
+
+  /** Whether the pass's own writes have left nothing for another to see to. `planned` is from before the last of them. */
+  #mayRest(draft: Draft, planned: Situation | undefined): boolean {
+    const { object, written, isUndisturbed } = draft.writer;
+    if (!written || !isUndisturbed) return false;
+    // External state can be wiped with no new version of the object, so it always gets its next look.
+    if (draft.stored?.place === 'external') return false;
+    // A write can change more than it says, as under a mutating webhook.
+    return (!planned || equal(planned.form, draft.formOf(object))) && areLevelsAtRest(draft);
   }
 
   #next({ phase }: Draft): Next {

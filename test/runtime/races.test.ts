@@ -126,6 +126,20 @@ describe.concurrent('nothing spins or sticks in silence', () => {
     expect(runs).toBe(1);
   });
 
+  test("a change that comes with a pass's last write reaches the update handlers", async (context) => {
+    const w = await newWorld(context);
+    const seen = [];
+    const t = await w.start({
+      held: on.update(Widget, { field: 'metadata.finalizers' }, ({ field }) => void seen.push(field.to)),
+      removed: on.delete(Widget, { labels: { mine: 'yes' } }, nothing),
+    });
+    await w.make(Widget, 'a', {}, { labels: { mine: 'yes' } });
+    await t.settle();
+    await w.edit(Widget, 'a', { metadata: { labels: null } });
+    await t.settle();
+    expect(seen).toEqual([[w.finalizer], undefined]);
+  });
+
   test('a reconcile handler that stamps its object through api runs once for each change', async (context) => {
     const w = await newWorld(context);
     let runs = 0;
