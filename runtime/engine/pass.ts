@@ -189,8 +189,9 @@ export class Pass {
   #mayRest(draft: Draft, planned: Situation | undefined): boolean {
     const { object, written, isUndisturbed } = draft.writer;
     if (!written || !isUndisturbed) return false;
-    // External state can be wiped with no new version of the object, so it always gets its next look.
-    if (draft.stored?.place === 'external') return false;
+    // State that is not on the object gets its next look: a handler's patch has wiped it, or it is external, and can be
+    // wiped with no new version of the object.
+    if (this.tracker.remembered !== undefined && this.station.ledger.store !== 'memory') return false;
     // A write can change more than it says, as under a mutating webhook.
     return (!planned || equal(planned.form, draft.formOf(object))) && areLevelsAtRest(draft);
   }

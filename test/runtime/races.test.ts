@@ -140,6 +140,27 @@ describe.concurrent('nothing spins or sticks in silence', () => {
     expect(seen).toEqual([[w.finalizer], undefined]);
   });
 
+  test("state that a reconcile handler's patch wipes is put back", async (context) => {
+    const w = await newWorld(context);
+    let made = 0;
+    const t = await w.start(
+      {
+        made: on.create(Widget, () => void made++),
+        tidy: on.reconcile(Widget, ({ object, patch }) => {
+          if (object.spec?.tidy && !object.status) patch({ metadata: { annotations: null }, status: { tidy: true } });
+        }),
+      },
+      { resources: [resource(Widget, { store: 'annotations' })] },
+    );
+    await w.make(Widget, 'a');
+    await t.settle();
+    await w.edit(Widget, 'a', { spec: { tidy: true } });
+    await t.settle();
+    await t.restart();
+    await t.settle();
+    expect(made).toBe(1);
+  });
+
   test('a reconcile handler that stamps its object through api runs once for each change', async (context) => {
     const w = await newWorld(context);
     let runs = 0;
