@@ -68,7 +68,8 @@ export class Tracker {
 
   noteWrite(object: KubeObject): void {
     this.written ??= [];
-    this.written.push(object);
+    // A write that changes nothing starts no pass, so nothing would take its copies away.
+    if (this.written.at(-1)?.metadata.resourceVersion !== object.metadata.resourceVersion) this.written.push(object);
   }
 
   standingOf(id: string): Standing {

@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { on, resource } from 'opgen';
 import { ConfigMap, Event, Secret, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding } from 'opgen/k8s';
 import { describe, expect, test } from 'vitest';
@@ -280,6 +282,25 @@ describe.concurrent('nothing spins or sticks in silence', () => {
     await t.settle();
     expect(messages(t, 'error')).toEqual([expect.stringContaining('Cannot convert [redacted]')]);
   });
+});
+
+test('a timer whose patch changes nothing does not fill the heap', async (context) => {
+  const w = await newWorld(context);
+  setFlagsFromString('--expose-gc');
+  const collect = runInNewContext('gc');
+  const heaps = [];
+  let ticks = 0;
+  const tick = on.timer(ConfigMap, { every: '1ms' }, ({ patch }) => {
+    patch({ metadata: { labels: { seen: 'yes' } } });
+    if (++ticks % 100 !== 0) return;
+    collect();
+    heaps.push(process.memoryUsage().heapUsed);
+  });
+  await w.start({ tick, edited: on.update(ConfigMap, nothing) });
+  await w.make(ConfigMap, 'a', { data: { text: 'x'.repeat(500_000) } });
+  await until(() => heaps.length >= 3);
+  // A copy for each tick would make 100 MB.
+  expect(heaps[2] - heaps[0]).toBeLessThan(25_000_000);
 });
 
 test.for([
