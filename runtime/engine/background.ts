@@ -151,8 +151,11 @@ class Job {
 
 /** The timers and daemons of one kind. */
 export class Background {
-  /** A job that has run to its end stays, so that it is not started again. */
-  readonly #jobs = new Map<Tracker, Map<string, Job>>();
+  /**
+   * By uid, since an object that comes back into the scope has a new tracker. A job that has run to its end stays, so
+   * that it is not started again.
+   */
+  readonly #jobs = new Map<string, Map<string, Job>>();
   readonly #limit: ReturnType<typeof limiter>;
 
   constructor(private readonly station: Station) {
@@ -161,13 +164,14 @@ export class Background {
 
   /** Starts and stops the jobs of an object to fit this version of it. With none, the object is out of sight. */
   sync(tracker: Tracker, object: KubeObject | undefined, term: Term): void {
+    const { uid } = tracker;
     const isLive = object && !object.metadata.deletionTimestamp && term.mayHandle(tracker.key);
     for (const handler of this.station.config.background) {
-      const job = this.#jobs.get(tracker)?.get(handler.id);
+      const job = this.#jobs.get(uid)?.get(handler.id);
       if (!isLive || !this.#matches(handler, object)) {
         if (job)
           this.#stop(
-            tracker,
+            uid,
             handler.id,
             job,
             new Error(isLive ? 'The object no longer matches' : 'The object is going away'),
@@ -184,27 +188,27 @@ export class Background {
           this.#versionOf(handler, object),
           job,
         );
-        this.#jobs.set(tracker, (this.#jobs.get(tracker) ?? new Map()).set(handler.id, started));
+        this.#jobs.set(uid, (this.#jobs.get(uid) ?? new Map()).set(handler.id, started));
       }
     }
   }
 
   stopAll(reason: unknown): void {
-    for (const [tracker, jobs] of this.#jobs) for (const [id, job] of jobs) this.#stop(tracker, id, job, reason, false);
+    for (const [uid, jobs] of this.#jobs) for (const [id, job] of jobs) this.#stop(uid, id, job, reason, false);
   }
 
   /** Resolves when the stopped jobs have ended: those of one object, or all. */
   ended(tracker?: Tracker): Promise<void> | undefined {
-    const groups = tracker ? [this.#jobs.get(tracker)] : [...this.#jobs.values()];
+    const groups = tracker ? [this.#jobs.get(tracker.uid)] : [...this.#jobs.values()];
     const stopped = groups.flatMap((jobs) => [...(jobs?.values() ?? [])]).filter((job) => job.isStopped);
     return stopped.length === 0 ? undefined : Promise.all(stopped.map((job) => job.done)).then(() => {});
   }
 
-  #stop(tracker: Tracker, id: string, job: Job, reason: unknown, abort: boolean): void {
+  #stop(uid: string, id: string, job: Job, reason: unknown, abort: boolean): void {
     job.stop(reason, abort);
     void job.done.then(() => {
-      const jobs = this.#jobs.get(tracker);
-      if (jobs?.get(id) === job && jobs.delete(id) && jobs.size === 0) this.#jobs.delete(tracker);
+      const jobs = this.#jobs.get(uid);
+      if (jobs?.get(id) === job && jobs.delete(id) && jobs.size === 0) this.#jobs.delete(uid);
     });
   }
 

@@ -6,7 +6,7 @@ import { ConfigMap, Event, Secret, ValidatingAdmissionPolicy, ValidatingAdmissio
 import { describe, expect, test } from 'vitest';
 import { Client } from '../../runtime/kube/client.js';
 import { rebased } from '../../runtime/progress/load.js';
-import { latch, messages, quickly, until, useWorlds, Widget } from './world.js';
+import { aborted, latch, messages, quickly, until, useWorlds, Widget } from './world.js';
 
 const newWorld = useWorlds();
 const nothing = () => {};
@@ -281,6 +281,29 @@ describe.concurrent('nothing spins or sticks in silence', () => {
     await w.make(Secret, 'a', { stringData: { password: 'marker-value' } });
     await t.settle();
     expect(messages(t, 'error')).toEqual([expect.stringContaining('Cannot convert [redacted]')]);
+  });
+});
+
+describe.concurrent('timers and daemons', () => {
+  test('a daemon whose object leaves the selectors and comes back waits for its last run to end', async (context) => {
+    const w = await newWorld(context);
+    const [calls, slow] = [[], latch()];
+    const poll = on.daemon(Widget, async ({ signal }) => {
+      calls.push('start');
+      await aborted(signal);
+      await slow.opened;
+      calls.push('end');
+    });
+    const t = await w.start({ poll }, { resources: [resource(Widget, { labelSelector: 'mine' })] });
+    await w.make(Widget, 'a', {}, { labels: { mine: 'yes' } });
+    for (const mine of [null, 'yes']) {
+      await t.settle();
+      await w.edit(Widget, 'a', { metadata: { labels: { mine } } });
+    }
+    await t.settle();
+    slow.open();
+    await until(() => calls.length === 3);
+    expect(calls).toEqual(['start', 'end', 'start']);
   });
 });
 
