@@ -17,16 +17,20 @@ import { copyOf } from './view.js';
 
 type Handler = TimerHandler | DaemonHandler;
 
+/** How long to wait before the next run, or what for. */
+type Wait = number | 'change' | 'end';
+
 /** A daemon that has run this long has recovered, and its next failure is a first one. */
 const RECOVERED_AFTER = 60_000;
 
 /** One timer or daemon of one object, from when the object matches until it no longer does. */
 class Job {
-  readonly done: Promise<void>;
   /** Ends the waiting. */
   readonly #stop = new AbortController();
   /** Aborts a run too. */
   readonly #cancel = new AbortController();
+  /** Its latest run, or before the first, its predecessor's. */
+  #lastRun: Promise<unknown>;
   #changed: Deferred | undefined;
   #changedAt = Date.now();
   #changes = 0;
@@ -41,7 +45,13 @@ class Job {
     private version: string,
     predecessor: Job | undefined,
   ) {
-    this.done = Promise.resolve(predecessor?.done).then(() => this.#loop());
+    this.#lastRun = Promise.resolve(predecessor?.done);
+    void this.#lastRun.then(() => this.#loop());
+  }
+
+  /** For a job that is stopped: resolves when its handler is not running. It may still stand in line for a turn. */
+  get done(): Promise<unknown> {
+    return this.#lastRun;
   }
 
   get isStopped(): boolean {
@@ -72,13 +82,18 @@ class Job {
 
   async #loop(): Promise<void> {
     const { handler } = this;
+    const run = (): Promise<Wait> => {
+      const running = this.#runOnce();
+      this.#lastRun = running;
+      return running;
+    };
     await sleep(this.#firstWait(), this.#stop.signal);
     while (!this.isStopped) {
       const idle = (handler.type === 'timer' && this.#failures === 0 && handler.idle) || 0;
       while (!this.isStopped && Date.now() < this.#changedAt + idle)
         await sleep(this.#changedAt + idle - Date.now(), this.#stop.signal);
       const changes = this.#changes;
-      const wait = await (handler.type === 'timer' ? this.limit(() => this.#runOnce()) : this.#runOnce());
+      const wait = await (handler.type === 'timer' ? this.limit(run) : run());
       if (wait === 'end') return;
       if (wait !== 'change') await sleep(Math.max(wait, 1), this.#stop.signal);
       else if (changes === this.#changes && !this.isStopped) {
@@ -105,8 +120,7 @@ class Job {
     }
   }
 
-  /** Gives how long to wait, or what for. */
-  async #runOnce(): Promise<number | 'change' | 'end'> {
+  async #runOnce(): Promise<Wait> {
     const { station, tracker, handler, term } = this;
     const object = this.#object;
     if (!object || this.isStopped || !term.mayHandle(tracker.key)) return 'end';
@@ -140,7 +154,7 @@ class Job {
     return retryIn ?? this.#waitAfter(result, took);
   }
 
-  #waitAfter({ type }: Result, took: number): number | 'change' | 'end' {
+  #waitAfter({ type }: Result, took: number): Wait {
     const { handler } = this;
     if (type === 'failure') return 'change';
     if (type === 'aborted' || handler.type === 'daemon') return 'end';

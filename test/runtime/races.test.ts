@@ -285,6 +285,21 @@ describe.concurrent('nothing spins or sticks in silence', () => {
 });
 
 describe.concurrent('timers and daemons', () => {
+  test("a deletion does not wait for a timer that is only in line behind another object's", async (context) => {
+    const w = await newWorld(context);
+    const busy = latch();
+    const t = await w.start(
+      {
+        tick: on.timer(Widget, { every: '1h' }, () => busy.opened),
+        removed: on.delete(Widget, nothing),
+      },
+      { concurrency: 1, shutdownGrace: '1h' },
+    );
+    for (const name of ['busy', 'a']) await w.make(Widget, name).then(() => t.settle());
+    await w.remove(Widget, 'a');
+    await w.gone(Widget, 'a').finally(busy.open);
+  });
+
   test('a daemon whose object leaves the selectors and comes back waits for its last run to end', async (context) => {
     const w = await newWorld(context);
     const [calls, slow] = [[], latch()];
