@@ -33,7 +33,8 @@ class Job {
   #lastRun: Promise<unknown>;
   #changed: Deferred | undefined;
   #changedAt = Date.now();
-  #changes = 0;
+  /** Since its latest run began. */
+  #hasChanged = false;
   #failures = 0;
 
   constructor(
@@ -62,7 +63,7 @@ class Job {
     if (version === this.version) return;
     this.version = version;
     this.#changedAt = Date.now();
-    this.#changes++;
+    this.#hasChanged = true;
     this.#changed?.resolve();
   }
 
@@ -89,14 +90,10 @@ class Job {
     };
     await sleep(this.#firstWait(), this.#stop.signal);
     while (!this.isStopped) {
-      const idle = (handler.type === 'timer' && this.#failures === 0 && handler.idle) || 0;
-      while (!this.isStopped && Date.now() < this.#changedAt + idle)
-        await sleep(this.#changedAt + idle - Date.now(), this.#stop.signal);
-      const changes = this.#changes;
       const wait = await (handler.type === 'timer' ? this.limit(run) : run());
       if (wait === 'end') return;
       if (wait !== 'change') await sleep(Math.max(wait, 1), this.#stop.signal);
-      else if (changes === this.#changes && !this.isStopped) {
+      else if (!this.#hasChanged && !this.isStopped) {
         this.#changed = deferred();
         await this.#changed.promise;
       }
@@ -124,6 +121,9 @@ class Job {
     const { station, tracker, handler, term } = this;
     const object = this.#object;
     if (!object || this.isStopped || !term.mayHandle(tracker.key)) return 'end';
+    const idle = handler.type === 'timer' && this.#failures === 0 && handler.idle;
+    if (idle && Date.now() < this.#changedAt + idle) return this.#changedAt + idle - Date.now();
+    this.#hasChanged = false;
     const latest = (): KubeObject => copyOf(this.#object ?? object);
     const view =
       handler.type === 'timer'

@@ -300,6 +300,27 @@ describe.concurrent('timers and daemons', () => {
     await w.gone(Widget, 'a').finally(busy.open);
   });
 
+  test('an idle timer that has waited for its turn still waits for a quiet spell', async (context) => {
+    const w = await newWorld(context);
+    const [runs, busy, due] = [[], latch(), latch()];
+    const t = await w.start(
+      {
+        block: on.timer(Widget, { name: 'busy', every: '1h' }, () => busy.opened),
+        quiet: on.timer(Widget, { name: 'a', idle: '2s' }, () => void runs.push(Date.now())),
+        due: on.daemon(Widget, { name: 'a', initialDelay: '2100ms' }, () => due.open()),
+      },
+      { concurrency: 1 },
+    );
+    for (const name of ['busy', 'a']) await w.make(Widget, name);
+    await due.opened;
+    const editedAt = Date.now();
+    await w.edit(Widget, 'a', { spec: { size: 2 } });
+    await t.settle();
+    busy.open();
+    await until(() => runs.length > 0);
+    expect(runs[0] - editedAt).toBeGreaterThanOrEqual(2000);
+  });
+
   test('a daemon whose object leaves the selectors and comes back waits for its last run to end', async (context) => {
     const w = await newWorld(context);
     const [calls, slow] = [[], latch()];
