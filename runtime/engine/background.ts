@@ -9,6 +9,7 @@ import type { KubeObject } from '../kube/object.js';
 import type { Term } from '../peering/gate.js';
 import { viewOfObject } from '../progress/form.js';
 import { logFor } from '../telemetry/log.js';
+import { Damper } from './damper.js';
 import type { Result } from './invocation.js';
 import { runUnqueued } from './run-unqueued.js';
 import type { Station } from './station.js';
@@ -36,6 +37,9 @@ class Job {
   /** Since its latest run began. */
   #hasChanged = false;
   #failures = 0;
+  #hasGivenUp = false;
+  /** Slows a handler whose own writes keep giving it a fresh start. */
+  readonly #restarts = new Damper();
 
   constructor(
     private readonly station: Station,
@@ -123,6 +127,7 @@ class Job {
     if (!object || this.isStopped || !term.mayHandle(tracker.key)) return 'end';
     const idle = handler.type === 'timer' && this.#failures === 0 && handler.idle;
     if (idle && Date.now() < this.#changedAt + idle) return this.#changedAt + idle - Date.now();
+    if (this.#hasGivenUp && !this.#restarts.take()) return this.#restarts.nextAt - Date.now();
     this.#hasChanged = false;
     const latest = (): KubeObject => copyOf(this.#object ?? object);
     const view =
@@ -151,6 +156,7 @@ class Job {
       result.type === 'failure' ? retryDelay(handler.policy, result.error, this.#failures + 1) : undefined;
     invocation.report(result, retryIn);
     this.#failures = retryIn === undefined ? 0 : this.#failures + 1;
+    this.#hasGivenUp = result.type === 'failure' && retryIn === undefined;
     return retryIn ?? this.#waitAfter(result, took);
   }
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import { on, resource } from 'opgen';
+import { on, PermanentError, resource } from 'opgen';
 import { ConfigMap, Event, Secret, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding } from 'opgen/k8s';
 import { describe, expect, test } from 'vitest';
 import { Client } from '../../runtime/kube/client.js';
@@ -319,6 +319,20 @@ describe.concurrent('timers and daemons', () => {
     busy.open();
     await until(() => runs.length > 0);
     expect(runs[0] - editedAt).toBeGreaterThanOrEqual(2000);
+  });
+
+  test('a timer that gives up and keeps changing its object meets a backoff', async (context) => {
+    const w = await newWorld(context);
+    const runs = [];
+    const tick = on.timer(Widget, { every: '1h' }, ({ patch }) => {
+      runs.push(Date.now());
+      patch({ metadata: { annotations: { tried: randomUUID() } } });
+      throw new PermanentError('always');
+    });
+    await w.start({ tick });
+    await w.make(Widget, 'a');
+    await until(() => runs.length >= 7);
+    expect(runs[6] - runs[0]).toBeGreaterThan(2600);
   });
 
   test('a daemon whose object leaves the selectors and comes back waits for its last run to end', async (context) => {
