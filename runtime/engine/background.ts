@@ -2,6 +2,7 @@ import { type Deferred, deferred, limiter } from '../common/async.js';
 import { messageOf } from '../common/errors.js';
 import { digest } from '../common/names.js';
 import { sleep } from '../common/time.js';
+import { valueAt } from '../diff/path.js';
 import { retryDelay } from '../handlers/failure.js';
 import { matches } from '../handlers/filter.js';
 import type { DaemonHandler, TimerHandler } from '../handlers/handler.js';
@@ -23,6 +24,17 @@ type Wait = number | 'change' | 'end';
 
 /** A daemon that has run this long has recovered, and its next failure is a first one. */
 const RECOVERED_AFTER = 60_000;
+
+/** Of the values that a Secret has had while its daemon ran, so many are still hidden. */
+const MOST_FORMER_VALUES = 100;
+
+/** Makes `subject` a Secret that has the present values before those that it had. */
+function addValues(subject: KubeObject, present: KubeObject): void {
+  const valuesOf = (secret: KubeObject): unknown[] => Object.values(valueAt(secret, ['data']) ?? {});
+  const added = valuesOf(present);
+  const values = [...new Set([...added, ...valuesOf(subject)])].slice(0, added.length + MOST_FORMER_VALUES);
+  Object.assign(subject, { data: { ...values } });
+}
 
 /** One timer or daemon of one object, from when the object matches until it no longer does. */
 class Job {
@@ -129,7 +141,12 @@ class Job {
     if (idle && Date.now() < this.#changedAt + idle) return this.#changedAt + idle - Date.now();
     if (this.#hasGivenUp && !this.#restarts.take()) return this.#restarts.nextAt - Date.now();
     this.#hasChanged = false;
-    const latest = (): KubeObject => copyOf(this.#object ?? object);
+    const subject = { ...object };
+    const latest = (): KubeObject => {
+      const present = this.#object ?? object;
+      if (present.kind === 'Secret') addValues(subject, present);
+      return copyOf(present);
+    };
     const view =
       handler.type === 'timer'
         ? { object: copyOf(object), cause: handler.type }
@@ -142,6 +159,7 @@ class Job {
     const call = {
       handler,
       object,
+      subject,
       view,
       attempt: this.#failures + 1,
       memo: tracker.memo,

@@ -34,6 +34,8 @@ export interface Call {
   readonly handler: ObjectHandler;
   /** For the engine's own use. The handler gets the copy in `view`. */
   readonly object: KubeObject;
+  /** Stands for `object` in logs and Events, which hide a Secret's values. A daemon gets to see later ones too. */
+  readonly subject?: KubeObject;
   readonly view: { readonly object: KubeObject; readonly cause: Cause };
   readonly attempt: number;
   readonly memo: Record<string, unknown>;
@@ -60,6 +62,7 @@ export class Invocation {
   readonly log: Logger;
   readonly tools: RunTools;
   readonly steps: StepRunner;
+  readonly #subject: KubeObject;
   #edits = noEdits;
   #hasEnded = false;
   #seconds = 0;
@@ -68,7 +71,8 @@ export class Invocation {
     private readonly host: EngineHost,
     private readonly call: Call,
   ) {
-    this.log = logFor(host.log, call.object, call.handler.id);
+    this.#subject = call.subject ?? call.object;
+    this.log = logFor(host.log, this.#subject, call.handler.id);
     this.tools = new RunTools(host, call);
     this.steps = new StepRunner(this.tools, call.steps);
   }
@@ -127,12 +131,12 @@ export class Invocation {
 
   /** An error's message, fit to be logged and stored. */
   describe(error: unknown): string {
-    return withoutValuesOf(this.call.object, messageOf(error)).slice(0, LONGEST_ERROR);
+    return withoutValuesOf(this.#subject, messageOf(error)).slice(0, LONGEST_ERROR);
   }
 
   /** Logs and counts the result, and shows a failure on the object. `retryIn` is undefined if none follows. */
   report(result: Result, retryIn?: number): void {
-    const { handler, object, attempt } = this.call;
+    const { handler, attempt } = this.call;
     if (result.type === 'aborted') {
       this.log.debug(`Aborted: ${messageOf(this.tools.stopped?.reason)}`);
       return;
@@ -157,7 +161,7 @@ export class Invocation {
       `Attempt ${attempt} failed (${next}): ${message}`,
       stack ? { stack } : {},
     );
-    this.host.events.record(object, {
+    this.host.events.record(this.#subject, {
       type: 'Warning',
       reason: retryIn === undefined ? 'HandlerGaveUp' : 'HandlerFailed',
       message: `${handler.id}: ${message}`,
@@ -187,7 +191,7 @@ export class Invocation {
         const generation = view.cause === 'daemon' ? view.object.metadata.generation : object.metadata.generation;
         this.#edit({ patch: {}, conditions: [conditionOf(condition, generation)] });
       },
-      recordEvent: (event) => this.host.events.record(object, event),
+      recordEvent: (event) => this.host.events.record(this.#subject, event),
       each: (id, items, options, fn) => this.steps.each(id, items, options, fn) as Promise<never>,
     };
     // Into the view, not a copy of it: a daemon's object is a getter.

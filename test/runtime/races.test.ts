@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import { on, PermanentError, resource } from 'opgen';
+import { on, PermanentError, resource, TemporaryError } from 'opgen';
 import { ConfigMap, Event, Secret, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding } from 'opgen/k8s';
 import { describe, expect, test } from 'vitest';
 import { Client } from '../../runtime/kube/client.js';
@@ -333,6 +333,28 @@ describe.concurrent('timers and daemons', () => {
     await w.make(Widget, 'a');
     await until(() => runs.length >= 7);
     expect(runs[6] - runs[0]).toBeGreaterThan(2600);
+  });
+
+  test('a daemon does not show the values that its Secret has had since it started', async (context) => {
+    const w = await newWorld(context);
+    const read = new Set();
+    const poll = on.daemon(Secret, async (daemon) => {
+      await until(() => read.add(atob(daemon.object.data.password)).size === 3);
+      const message = `tried ${[...read].join(' ')}`;
+      daemon.log.warn(message);
+      daemon.recordEvent({ reason: 'Tried', message });
+      throw new TemporaryError(message, { delay: '1h' });
+    });
+    const t = await w.start({ poll });
+    await w.make(Secret, 'a', { stringData: { password: 'marker-0' } });
+    for (const round of [1, 2]) {
+      await until(() => read.size === round);
+      await w.edit(Secret, 'a', { stringData: { password: `marker-${round}` } });
+    }
+    await until(async () => (await reasonsOf(w)).length === 2);
+    const shown = JSON.stringify([t.logs, await w.api.list(Event, { namespace: w.namespace })]);
+    expect(shown).toContain('tried [redacted]');
+    expect(shown).not.toContain('marker-');
   });
 
   test('a daemon whose object leaves the selectors and comes back waits for its last run to end', async (context) => {
