@@ -46,6 +46,8 @@ const TRIES_WHEN_THROTTLED = 6;
 
 /** A keep-alive HTTP client for one API server. It speaks wire JSON and knows no kinds. */
 export class Client {
+  /** Private, so that no print of what holds a client shows its token or key. */
+  readonly #target: Target;
   readonly #credentials: Credentials;
   readonly #server: { transport: typeof http | typeof https; hostname: string; port: string; root: string };
   readonly #closing = sharedAbort();
@@ -53,9 +55,10 @@ export class Client {
   #agents: Agents | undefined;
 
   constructor(
-    readonly target: Target,
+    target: Target,
     private readonly options: ClientOptions = {},
   ) {
+    this.#target = target;
     this.#credentials = new Credentials(target);
     const { protocol, hostname, port, pathname } = new URL(target.server);
     this.#server = {
@@ -66,6 +69,10 @@ export class Client {
     };
     if (target.proxy && !/^https?:/.test(target.proxy))
       throw new UserError('The proxy-url of the kubeconfig must be http or https');
+  }
+
+  get target(): Target {
+    return this.#target;
   }
 
   async request<T>(request: Request): Promise<T> {

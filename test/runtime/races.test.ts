@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { inspect } from 'node:util';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { on, PermanentError, resource, TemporaryError } from 'opgen';
@@ -272,6 +273,18 @@ describe.concurrent('nothing spins or sticks in silence', () => {
     await expect(client.request({ path: '/version' })).rejects.toThrow(
       `No credentials from ${process.execPath} in 100ms`,
     );
+  });
+
+  test("a context that is printed does not show the operator's credentials", async (context) => {
+    const w = await newWorld(context);
+    let printed = '';
+    const made = on.create(Widget, (given) => {
+      printed = inspect({ ...given }, { depth: null });
+    });
+    await w.start({ made });
+    await w.make(Widget, 'a');
+    await until(() => printed);
+    expect(/\b(token|key):/.test(printed)).toBe(false);
   });
 
   test("a filter's error is logged without the values of its Secret", async (context) => {
