@@ -87,7 +87,7 @@ export class ExternalStore {
   }
 
   /** The key that makes the digests of Secret values useless to whoever can read only the state. */
-  async digestKey(options?: RequestOptions): Promise<Buffer> {
+  async digestKey(): Promise<Buffer> {
     const metadata = {
       name: `${this.operator}.digest-key`,
       namespace: this.namespace,
@@ -99,7 +99,7 @@ export class ExternalStore {
       metadata,
       data: { key: randomBytes(32).toString('base64') },
     };
-    const secret = (await this.secrets.get(metadata)) ?? (await this.secrets.create(this.namespace, fresh, options));
+    const secret = (await this.secrets.get(metadata)) ?? (await this.secrets.create(this.namespace, fresh));
     if (!secret.data?.key)
       throw new Error(`The Secret ${this.namespace}/${metadata.name} has no key. Delete it, and a new one is made`);
     return Buffer.from(secret.data.key, 'base64');
