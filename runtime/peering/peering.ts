@@ -78,7 +78,11 @@ export class Peering implements Gate {
     private readonly work: Gated,
   ) {
     const { settings, definition } = host;
-    this.#roster = new Roster(host, settings.name, settings.homeNamespace, () => this.#news.abort());
+    this.#roster = new Roster(host, settings.name, settings.homeNamespace, () => {
+      // If the Lease is deleted, it will look as it did before there was one.
+      if (this.#isLedByAnother) this.#versionAtStart = undefined;
+      this.#news.abort();
+    });
     this.#duration = millisecondsOf(settings, 'leaseDuration');
     const selectors = definition.kinds.flatMap(({ kind, labelSelector, fieldSelector }) =>
       labelSelector || fieldSelector

@@ -319,6 +319,28 @@ describe.concurrent('replicas', () => {
     await until(() => expect(active()).toBeLessThan(2) && calls.length === 1);
   });
 
+  test('a replica that started before there was a Lease repeats nothing when it finds none again', async (context) => {
+    const w = await newWorld(context);
+    const [calls, slow, cut] = [[], await w.proxy(), await w.proxy()];
+    const { made } = counting(calls);
+    await w.make(Widget, 'a');
+    const events = slow.inject({ resource: 'widgets' }, { hold: 'events' });
+    const claim = slow.inject({ resource: 'leases', verb: 'create' }, { hold: 'request' });
+    const starting = w.start({ made }, { via: slow });
+    await until(() => claim.hits > 0);
+    const leader = await w.start({ made }, { via: cut, leaseDuration: '4s' });
+    await leader.settle();
+    claim.remove();
+    const standby = await starting;
+    await until(() => messages(standby).some((line) => line.startsWith('Standing by')));
+    cut.inject({ resource: 'leases' }, { status: 500 });
+    await w.api.delete(Lease, { name: w.name, namespace: w.home });
+    await until(() => slow.requests.some(({ resource, verb }) => resource === 'widgets' && /get|patch/.test(verb)));
+    events.remove();
+    await standby.settle();
+    expect(calls).toEqual(['create a']);
+  });
+
   test("a deleted Lease and another machine's wrong clock make no second leader", async (context) => {
     const w = await newWorld(context);
     const [leader, standby] = [await w.start({}), await w.start({})];
