@@ -10,6 +10,7 @@ import type { Host } from './handlers/host.js';
 import { currentOperator } from './indexing/index-handler.js';
 import { type Client, connect } from './kube/client.js';
 import { resourceName } from './kube/kind.js';
+import { ABORTED_HANDLERS_LIMIT } from './peering/gate.js';
 import { type Gate, Peering, standalone } from './peering/peering.js';
 import { preflight } from './preflight.js';
 import { Health } from './telemetry/health.js';
@@ -36,8 +37,6 @@ export interface RunOptions {
 
 type Webhooks = Awaited<ReturnType<typeof import('./admission/serve.js').serveAdmission>>;
 
-/** With the grace period, within the 30 seconds that a pod gets by default. */
-const ABORTED_HANDLERS_LIMIT = 17_000;
 const CLEANUP_LIMIT = 60_000;
 
 /** One operator at work: it puts the parts together, starts them in order, and stops them in the opposite one. */
@@ -52,6 +51,7 @@ export class RunningOperator {
   #areWebhooksReady: boolean;
   #gateRun: Promise<void> | undefined;
   #done: Promise<void> = Promise.resolve();
+  #patience = ABORTED_HANDLERS_LIMIT;
 
   constructor(
     definition: Definition,
@@ -78,7 +78,9 @@ export class RunningOperator {
       within: (call) => (hasIndexes ? currentOperator.run(this.host, call) : call()),
     };
     this.engine = new Engine(this.host);
-    this.gate = settings.standalone ? standalone(this.host, this.engine) : new Peering(this.host, this.engine);
+    this.gate = settings.standalone
+      ? standalone(this.host, this.engine)
+      : new Peering(this.host, this.engine, () => this.#giveUp());
     this.#areWebhooksReady = !hasWebhooks(definition);
     void Promise.all(this.engine.indexCaches.map(({ synced }) => synced)).then(() => indexed.resolve());
   }
@@ -137,6 +139,13 @@ export class RunningOperator {
     this.#stopping.abort(new Error('The operator is stopping'));
   }
 
+  #giveUp(): void {
+    if (this.#stopping.signal.aborted) return;
+    this.host.log.error('No replica can handle anything while a handler here ignores its signal, so this one stops');
+    this.#patience = 0;
+    this.#stop();
+  }
+
   async #open(metrics: MetricsSource | undefined): Promise<void> {
     const { host, engine, gate } = this;
     const { definition, settings, log } = host;
@@ -182,7 +191,7 @@ export class RunningOperator {
     const { host, engine } = this;
     const problems: string[] = [];
     const handlers = Promise.all([this.#gateRun, engine.closeEventHandlers(this.#stopping.signal.reason)]);
-    if (!(await settlesWithin(handlers, millisecondsOf(host.settings, 'shutdownGrace') + ABORTED_HANDLERS_LIMIT))) {
+    if (!(await settlesWithin(handlers, millisecondsOf(host.settings, 'shutdownGrace') + this.#patience))) {
       problems.push(['Some handlers did not stop, so the Lease is left to expire', ...host.health.problems].join('. '));
     }
     for (const handler of handlersOf(host.definition.handlers, 'cleanup')) {

@@ -33,6 +33,7 @@ function grantsOf(call: Call, kind: KindDefinition, outline: Outline): Grant[] {
     const rest = { names, reach: reachOf(method, namespace, outline), reason };
     const grants = isPatch && touches.status ? statusGrants(kind, rest) : [];
     if (!isPatch || touches.rest) grants.push({ ...rest, kind, verbs: verbs[method] });
+    if (method === 'children.ensure' && call.hasKeep) grants.push({ ...rest, kind, verbs: ['patch'] });
     // After a conflict, the runtime reads the handler's object again.
     if (!method.includes('.')) grants.push({ ...rest, kind, verbs: ['get'], reason: 'handled' });
     const isElsewhere = kind.namespaced === false || !['omitted', "the object's"].includes(namespace.is);

@@ -10,7 +10,7 @@ import { type Api, resourceOf } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
 import { type Kind, resourceName } from '../kube/kind.js';
 import { type KubeObject, keyOf, type MetaInput, type ObjectRef } from '../kube/object.js';
-import { type ChildMark, markAnnotation, ownerLabel, remoteOwnerAnnotation } from './child-marks.js';
+import { type ChildMark, markAnnotation, marksOn, ownerLabel, remoteOwnerAnnotation } from './child-marks.js';
 import type { Brood } from './invocation.js';
 import type { Lineage } from './lineage.js';
 
@@ -38,14 +38,18 @@ export class RunBrood implements Brood {
     private readonly handler: ObjectHandler,
     private readonly object: KubeObject,
     private readonly api: Api,
+    private readonly lateness: () => Error | undefined,
   ) {}
 
   readonly apply = (async (kind: AnyKind, input: Input, options?: ChildOptions): Promise<KubeObject> => {
     const child = await this.#place(kind, input.metadata ?? {}, options);
     const wanted = this.#marked(child, input);
+    let isPaced = false;
     const write = async (live: KubeObject | undefined): Promise<KubeObject> => {
       if (live) this.#assertUsable(child, live);
       if (live && (covers(live, wanted) || this.lineage.isKnownToFit(live, wanted))) return live;
+      if (!isPaced) this.#pace(child, wanted);
+      isPaced = true;
       const guard = live ? { uid: live.metadata.uid } : { resourceVersion: NO_VERSION };
       const applied = await this.api.apply(kind, overlay(wanted, { metadata: guard }));
       // The server has its own way to write some values, such as 500m for 0.5.
@@ -74,7 +78,7 @@ export class RunBrood implements Brood {
         );
     const live = (await this.#read(child)) ?? (await create());
     this.#assertUsable(child, live);
-    return live;
+    return child.keep ? this.#kept(child, live) : live;
   }) as Brood['ensure'];
 
   async prune(): Promise<void> {
@@ -91,6 +95,9 @@ export class RunBrood implements Brood {
     { name, namespace: given }: Partial<ObjectRef>,
     { owner = this.object, keep }: ChildOptions = {},
   ): Promise<Child> {
+    // The run's prune has not seen it, and the next one would delete it.
+    const late = this.lateness();
+    if (late) throw late;
     const resolved = await resourceOf(this.host.client, kind).resolve();
     if (!name) throw new UserError(`A child ${resolved.kind} needs a name, by which to find it again`);
     if (!owner.metadata?.uid)
@@ -110,6 +117,27 @@ export class RunBrood implements Brood {
     this.#applied ??= new Set();
     this.#applied.add(`${resourceName(kind)}/${keyOf(ref)}`);
     return { kind, ref, owner, isRemote, keep };
+  }
+
+  /** For a child that was made before its handler asked to keep it. */
+  async #kept({ kind, ref }: Child, live: KubeObject): Promise<KubeObject> {
+    const { prefix } = this.host.settings;
+    const mark = marksOn(live, prefix).find(({ by }) => by === this.handler.id);
+    if (!mark || mark.keep) return live;
+    const annotations = { [markAnnotation(prefix, mark.by)]: JSON.stringify({ ...mark, keep: true }) };
+    return this.api.patch(kind, ref, { metadata: { uid: live.metadata.uid, annotations } });
+  }
+
+  /** Two who want different things of one child wake each other, and would write as fast as the server can. */
+  #pace({ kind, ref }: Child, wanted: Input): void {
+    if (this.handler.type !== 'reconcile') return;
+    const id = `${this.handler.id} ${this.object.metadata.uid} ${resourceName(kind)}/${keyOf(ref)}`;
+    const wait = this.lineage.repairs.take(id, [this.object.metadata.generation, wanted]);
+    if (wait === 0) return;
+    throw new TemporaryError(
+      `${resourceName(kind)} ${keyOf(ref)} needs the same repair again and again: another client, handler or object keeps changing it`,
+      { delay: `${wait}ms` },
+    );
   }
 
   async #read({ kind, ref }: Child): Promise<KubeObject | undefined> {

@@ -51,7 +51,7 @@ export class Engine implements Gated {
       ...host,
       events: this.events,
       observer: this.#observer,
-      broodOf: (handler, object, api) => new RunBrood(host, lineage, handler, object, api),
+      broodOf: (...run) => new RunBrood(host, lineage, ...run),
     };
     for (const config of definition.kinds) {
       const cache = this.#caches.get(kindKey(config.kind));

@@ -27,7 +27,7 @@ export interface Brood extends Children {
 export interface EngineHost extends Host {
   readonly events: EventRecorder;
   readonly observer: WriteObserver;
-  broodOf(handler: ObjectHandler, object: KubeObject, api: Api): Brood;
+  broodOf(handler: ObjectHandler, object: KubeObject, api: Api, lateness: () => Error | undefined): Brood;
 }
 
 export interface Call {
@@ -73,7 +73,7 @@ export class Invocation {
   ) {
     this.#subject = call.subject ?? call.object;
     this.log = logFor(host.log, this.#subject, call.handler.id);
-    this.tools = new RunTools(host, call);
+    this.tools = new RunTools(host, call, () => this.#lateness('A child'));
     this.steps = new StepRunner(this.tools, call.steps);
   }
 
@@ -104,7 +104,10 @@ export class Invocation {
       this.tools.abort(reason);
       clearTimeout(timer);
       const problem = 'it goes on although its signal is aborted, and nothing can take its place until it ends';
-      timer = setTimeout(() => this.host.health.fail(subject(), problem), PATIENCE).unref();
+      timer = setTimeout(() => {
+        this.host.health.fail(subject(), problem);
+        this.#warn('HandlerStuck', problem);
+      }, PATIENCE).unref();
     };
     let timer = timeout === undefined ? undefined : setTimeout(abort, Math.min(timeout, LONGEST_TIMER), timedOut);
     for (const signal of signals) listenersOf(signal).add(abort);
@@ -114,6 +117,7 @@ export class Invocation {
       for (const signal of signals) if (signal.aborted) abort(signal.reason);
       this.tools.throwIfAborted();
       const value = await this.host.within(() => handler.fn(this.#context() as never));
+      if (after) await this.steps.settled();
       if (!this.tools.stopped) await after?.(value);
       result = { type: 'success', value };
     } catch (error) {
@@ -161,18 +165,25 @@ export class Invocation {
       `Attempt ${attempt} failed (${next}): ${message}`,
       stack ? { stack } : {},
     );
-    this.host.events.record(this.#subject, {
-      type: 'Warning',
-      reason: retryIn === undefined ? 'HandlerGaveUp' : 'HandlerFailed',
-      message: `${handler.id}: ${message}`,
-    });
+    this.#warn(retryIn === undefined ? 'HandlerGaveUp' : 'HandlerFailed', message);
+  }
+
+  #warn(reason: string, message: string): void {
+    this.host.events.record(this.#subject, { type: 'Warning', reason, message: `${this.call.handler.id}: ${message}` });
+  }
+
+  /** Tells of a call that comes after the handler has ended, and gives the error for it. */
+  #lateness(what: string): UserError | undefined {
+    if (!this.#hasEnded) return undefined;
+    const error = new UserError(`${what} came after the handler had ended, and was not made. Is an await missing?`);
+    this.log.error(error.message, { stack: error.stack });
+    this.#warn('HandlerFailed', error.message);
+    return error;
   }
 
   #edit(edits: Edits): void {
-    if (this.#hasEnded)
-      throw new UserError(
-        `The handler ${this.call.handler.id} has ended, so this edit would be lost. Is an await missing?`,
-      );
+    // Not thrown: from a timer's callback that would end the process, and the next replica's after it.
+    if (this.#lateness('An edit')) return;
     this.#edits = mergeEdits(this.#edits, edits);
     this.call.onEdit?.();
   }

@@ -14,6 +14,7 @@ import { viewOf } from '../progress/form.js';
 import type { Cache, CacheChange } from '../watch/cache.js';
 import { marksOn, ownerLabel, remoteOwnerOf } from './child-marks.js';
 import { Queue } from './queue.js';
+import { Repairs } from './repairs.js';
 
 interface Made {
   readonly kind: SomeKind;
@@ -34,6 +35,7 @@ const RECHECK_OWNER = 600_000;
 /** Knows which cached objects are whose children, and deletes those that Kubernetes will not when their owner goes. */
 export class Lineage {
   readonly queue = new Queue(4, (id) => this.#collect(id));
+  readonly repairs = new Repairs();
   readonly #made = new Multimap<Made>();
   readonly #remote = new Map<string, Remote>();
   readonly #remoteByOwner = new Multimap<string>();

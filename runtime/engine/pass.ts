@@ -24,6 +24,8 @@ export interface Next {
   readonly isFinished?: boolean;
 }
 
+const LAPS_OF_A_LOOP = 20;
+
 /** One turn of one object: each of its handlers that is due runs once, in the order written. */
 export class Pass {
   #retryAt = Infinity;
@@ -95,6 +97,7 @@ export class Pass {
   async #work(draft: Draft): Promise<Next> {
     const { station, tracker, term } = this;
     const { queued, changes } = station.config;
+    if (tracker.laps?.endedAt !== draft.writer.object.metadata.resourceVersion) tracker.laps = undefined;
     let unreadable: StateError | undefined;
     if (changes.length > 0) {
       try {
@@ -161,6 +164,7 @@ export class Pass {
     const situation = changes.length > 0 ? station.host.within(() => draft.track()) : undefined;
     const areChangesAtRest = draft.phase === 'live' && (!situation || isAtRest(draft.state, situation));
     if (this.#hasActed && !areChangesAtRest) this.#retryAt = 0;
+    this.#countLap(draft, this.#hasActed && !areChangesAtRest);
     const isCutShort = !term.mayHandle(tracker.key) || draft.isOvertaken;
 
     if (draft.phase === 'gone' && this.#retryAt === Infinity && !isCutShort) {
@@ -183,6 +187,18 @@ export class Pass {
     if (isDone && areChangesAtRest && isWanted === this.#holds(draft) && this.#mayRest(draft, situation))
       tracker.restsAt = draft.writer.written?.metadata.resourceVersion;
     return { ...this.#next(draft), isFinished: isDone && tracker.sight !== 'cached' };
+  }
+
+  /** It is let go on, since it may be counting its way to an end. */
+  #countLap({ writer }: Draft, goesOn: boolean): void {
+    const { tracker, station } = this;
+    const count = (tracker.laps?.count ?? 0) + 1;
+    tracker.laps =
+      goesOn && writer.isUndisturbed ? { count, endedAt: writer.object.metadata.resourceVersion } : undefined;
+    if (tracker.laps?.count !== LAPS_OF_A_LOOP) return;
+    const message = `Its handlers have run ${LAPS_OF_A_LOOP} times in a row for their own changes. Does one need a field filter?`;
+    logFor(station.host.log, writer.object).warn(message);
+    station.host.events.record(writer.object, { type: 'Warning', reason: 'HandlersLoop', message });
   }
 
   /** Whether the pass's own writes have left nothing for another to see to. `planned` is from before the last of them. */

@@ -31,6 +31,8 @@ export class RunTools {
   constructor(
     private readonly host: EngineHost,
     private readonly call: Call,
+    /** Gives an error once the handler has ended. */
+    private readonly lateness: () => Error | undefined,
   ) {}
 
   get signal(): AbortSignal {
@@ -51,7 +53,7 @@ export class RunTools {
   }
 
   get children(): Brood {
-    this.#children ??= this.host.broodOf(this.call.handler, this.call.object, this.api);
+    this.#children ??= this.host.broodOf(this.call.handler, this.call.object, this.api, this.lateness);
     return this.#children;
   }
 

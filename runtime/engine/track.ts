@@ -40,7 +40,7 @@ function passesOrThrows(test: () => boolean): boolean {
 }
 
 /** Whether the object is the operator's business at all. */
-export const concerns = (handlers: readonly ChangeHandler[], { metadata }: KubeObject): boolean =>
+export const concerns = (handlers: readonly Pick<ChangeHandler, 'filter'>[], { metadata }: KubeObject): boolean =>
   handlers.some(({ filter }) => passesOrThrows(() => matchesMetadata(filter, metadata)));
 
 export const matchesForDelete = ({ filter }: ChangeHandler, { object, phase }: Situation): boolean =>

@@ -53,6 +53,8 @@ export class Tracker {
   repairs: Damper | undefined;
   /** Slows failing handlers whose own writes keep giving them a fresh start. */
   restarts: Damper | undefined;
+  /** Passes in a row that ran for nothing but the handlers' own changes, and the version that the last one left. */
+  laps: { readonly count: number; readonly endedAt: string } | undefined;
   hasToldOfWaiting = false;
   /** The problem that was last shown on the object. */
   reported: string | undefined;

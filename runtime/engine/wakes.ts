@@ -9,6 +9,7 @@ import { logFor } from '../telemetry/log.js';
 import type { Cache } from '../watch/cache.js';
 import { marksOn } from './child-marks.js';
 import type { Controller } from './controller.js';
+import { concerns } from './track.js';
 
 /** The keys of the objects that these versions of another concern. */
 type Concerned = (versions: readonly KubeObject[]) => string[];
@@ -55,7 +56,9 @@ function referrers(
   const byTarget = new Multimap<string>();
   cache.onChange(({ object, gone, snapshot: { key } }) => {
     try {
-      const targets = gone ? [] : [rule.references(object)].flat().filter((target) => target != null && target !== '');
+      const isHandled = !gone && host.within(() => concerns([handler], object));
+      const named = isHandled ? [host.within(() => rule.references(object))] : [];
+      const targets = named.flat().filter((target) => target != null && target !== '');
       // Whether the other kind has namespaces may not be known yet, so a bare name stands for both.
       const keys = targets.flatMap((target) => {
         const { name, namespace = object.metadata.namespace } =
@@ -83,7 +86,7 @@ function relatives(
 ): Concerned {
   const isRelated = (object: KubeObject, versions: readonly KubeObject[]): boolean => {
     try {
-      return host.within(() => versions.some((other) => rule.related(other, object)));
+      return host.within(() => concerns([handler], object) && versions.some((other) => rule.related(other, object)));
     } catch (error) {
       const cause = versions.reduce((text, other) => withoutValuesOf(other, text), messageOf(error));
       logFor(host.log, object, handler.id).error(`related() failed, so it counts as related: ${cause}`);

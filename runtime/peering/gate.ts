@@ -4,6 +4,9 @@ import { settlesWithin } from '../common/time.js';
 /** How long aborted handlers have to get their results written. */
 const LAST_WRITES = 10_000;
 
+/** How long aborted handlers have to end. With the grace period, within the 30 seconds that a pod gets by default. */
+export const ABORTED_HANDLERS_LIMIT = 17_000;
+
 /** One spell of this replica being the one that handles objects. */
 export class Term {
   readonly #closing = sharedAbort();

@@ -8,7 +8,7 @@ import type { Lease } from '../k8s/index.js';
 import { hasCode } from '../kube/api-error.js';
 import { resourceName } from '../kube/kind.js';
 import type { RequestOptions } from '../kube/resource.js';
-import { type Gated, Term } from './gate.js';
+import { ABORTED_HANDLERS_LIMIT, type Gated, Term } from './gate.js';
 import { isPaused, leaseMetadata, microTime, PRIORITY, SCOPE } from './leases.js';
 import { Roster } from './roster.js';
 
@@ -76,6 +76,8 @@ export class Peering implements Gate {
   constructor(
     private readonly host: Host,
     private readonly work: Gated,
+    /** Called when a handover cannot end, which only the end of this replica can mend. */
+    private readonly onStuck: () => void,
   ) {
     const { settings, definition } = host;
     this.#roster = new Roster(host, settings.name, settings.homeNamespace, () => {
@@ -175,7 +177,7 @@ export class Peering implements Gate {
     this.work.begin(this.#term);
   }
 
-  /** The Lease is renewed until the handlers have settled, however long they take. */
+  /** The Lease is renewed until the handlers have settled. */
   #handOver(term: Term, why: string): void {
     if (this.#handingOver) return;
     this.host.log.info(`Handing over: ${why}`);
@@ -185,6 +187,9 @@ export class Peering implements Gate {
       .then(() => {
         if (this.#term === term) this.#endTerm();
       });
+    void settlesWithin(this.#handingOver, grace + ABORTED_HANDLERS_LIMIT, this.host.signal).then(() => {
+      if (this.#term === term) this.onStuck();
+    });
   }
 
   #endTerm(): void {

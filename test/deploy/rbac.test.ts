@@ -44,6 +44,11 @@ const cases: Record<string, [string, string, string[]]> = {
     '',
     [EVENTS, LEASES, ...WIDGETS, '* configmaps: list watch', '* secrets: get create', `* deployments: ${ALL}`],
   ],
+  'an ensured child that may have to be marked keep': [
+    reconcile("children.ensure(Secret, 'a', () => ({}), { keep: true });", '{}'),
+    '',
+    [EVENTS, LEASES, ...WIDGETS, '* secrets: get create patch'],
+  ],
   'children that no owner reference can reach': [
     reconcile(
       `children.apply(Namespace, {}); children.apply(Secret, { metadata: { namespace: object.metadata.name } });

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { on, resource } from 'opgen';
-import { Lease } from 'opgen/k8s';
+import { Event, Lease } from 'opgen/k8s';
 import { describe, expect, test } from 'vitest';
 import { aborted, latch, messages, until, useWorlds, Widget } from './world.js';
 
@@ -285,6 +285,24 @@ describe.concurrent('replicas', () => {
     await until(() => calls.length > 0);
     await t.settle();
     expect(calls).toEqual(['update']);
+  });
+
+  test('a replica whose handler never ends stops itself, and holds up no handover for ever', async (context) => {
+    const w = await newWorld(context);
+    const [started, handled] = [latch(), latch()];
+    const never = on.create(Widget, () => new Promise(() => started.open()));
+    const start = (made, priority) =>
+      w
+        .define({ made }, { priority, leaseDuration: '6s' })
+        .start({ kubeconfig: w.plane.kubeconfig, logLevel: 'silent' });
+    const stuck = await start(never, 0);
+    await w.make(Widget, 'a');
+    await started.opened;
+    const higher = await start(on.create(Widget, handled.open), 1);
+    context.onTestFinished(() => higher.stop());
+    await expect(stuck.done).rejects.toThrow(/did not stop.*handler made of Widget/);
+    await handled.opened;
+    expect(await w.api.list(Event, { namespace: w.namespace })).toMatchObject([{ reason: 'HandlerStuck' }]);
   });
 
   test('a pause outlasts a restart', async (context) => {

@@ -100,6 +100,7 @@ class CallReader {
         namespaces,
         names: undefined,
         hasOwner: false,
+        hasKeep: false,
         touches,
       };
     }
@@ -107,7 +108,9 @@ class CallReader {
     const within = /create|apply/.test(method) ? ['metadata'] : [];
     const isPlainName = method === 'children.ensure' && target && this.#isString(target);
     const names = this.#origins(target, [...within, 'name']).map(literalOf);
-    const hasOwner = method.startsWith('children.') && this.#has(given[method === 'children.apply' ? 2 : 3], 'owner');
+    const hasOption = (key: string): boolean =>
+      method.startsWith('children.') && this.#has(given[method === 'children.apply' ? 2 : 3], key);
+    const hasOwner = hasOption('owner');
     const namespaces = (isPlainName ? [] : this.#origins(target, [...within, 'namespace']))
       .map(namespaceOf)
       .map((namespace): Namespace => (hasOwner && namespace.is === "the object's" ? { is: 'unknown' } : namespace));
@@ -119,6 +122,7 @@ class CallReader {
       namespaces: namespaces.length > 0 ? namespaces : [{ is: 'omitted' }],
       names: isNamed && names.length > 0 && names.every((name) => name !== undefined) ? names : undefined,
       hasOwner,
+      hasKeep: hasOption('keep'),
       touches: this.#touches(method === 'api.patch' ? patch : undefined),
     };
   }

@@ -1,0 +1,109 @@
+// Mistakes in handlers that would otherwise write without end, lose a child, or end the process.
+import { on, references } from 'opgen';
+import { ConfigMap, Event } from 'opgen/k8s';
+import { describe, expect, test } from 'vitest';
+import { messages, until, useWorlds, Widget } from './world.js';
+
+const newWorld = useWorlds();
+const mapOf = (name, data = {}) => ({ metadata: { name }, data });
+const warningsOf = async (w) =>
+  (await w.api.list(Event, { namespace: w.namespace })).map(({ reason, message }) => `${reason} ${message}`);
+
+describe.concurrent('a mistake is told of, and does no harm', () => {
+  test.for(['handlers', 'objects'])('two %s that want different things of one child', async (rivals, context) => {
+    const w = await newWorld(context);
+    const owner = await w.make(ConfigMap, 'owner');
+    const wanting = (word) =>
+      on.reconcile(Widget, { owns: [ConfigMap] }, async ({ object, children }) => {
+        await children.apply(ConfigMap, mapOf('shared', { word: word + object.metadata.name }), { owner });
+      });
+    await w.start(rivals === 'handlers' ? { one: wanting('one'), two: wanting('two') } : { one: wanting('one') });
+    for (const name of rivals === 'handlers' ? ['a'] : ['a', 'b']) await w.make(Widget, name);
+    await until(async () => (await warningsOf(w)).some((text) => /shared needs the same repair again/.test(text)));
+    // The wait doubles from half a second, so even a slow machine sees few.
+    expect((await w.writes()).filter(({ resource }) => resource === 'configmaps').length).toBeLessThan(30);
+  });
+
+  test('a child that follows many quick edits of its owner is no fight', async (context) => {
+    const w = await newWorld(context);
+    const sync = on.reconcile(Widget, { owns: [ConfigMap], prune: true }, async ({ object, children }) => {
+      if (object.spec.wanted) await children.apply(ConfigMap, mapOf('child'));
+    });
+    const t = await w.start({ sync });
+    await w.make(Widget, 'a', { spec: {} });
+    for (let round = 0; round < 16; round++) {
+      const wanted = round % 2 === 0;
+      await w.edit(Widget, 'a', { spec: { wanted } });
+      await until(async () => Boolean(await w.read(ConfigMap, 'child')) === wanted);
+    }
+    expect(messages(t, 'warn')).toEqual([]);
+  });
+
+  test.for([
+    [15, []],
+    [25, [expect.stringMatching(/^HandlersLoop .*20 times in a row/)]],
+  ])('an update handler that changes its own object %i times', async ([times, warnings], context) => {
+    const w = await newWorld(context);
+    const count = on.update(Widget, ({ object: { spec }, patch }) => {
+      if (spec.count <= times) patch({ spec: { count: spec.count + 1 } });
+    });
+    const t = await w.start({ count });
+    await w.make(Widget, 'a', { spec: { count: 0 } });
+    for (const _ of ['first', 'again']) {
+      await t.settle();
+      await w.edit(Widget, 'a', { spec: { count: 1 } });
+    }
+    await t.settle();
+    expect(await warningsOf(w)).toEqual(warnings);
+  });
+
+  test('a patch and a child that come after their handler has ended', async (context) => {
+    const w = await newWorld(context);
+    const runs = [];
+    const t = await w.start({
+      sync: on.reconcile(Widget, { owns: [ConfigMap], prune: true }, (run) => void runs.push(run)),
+    });
+    await w.make(Widget, 'a');
+    await t.settle();
+    const [late] = runs;
+    late.patch({ status: { size: 1 } });
+    await expect(late.children.apply(ConfigMap, mapOf('child'))).rejects.toThrow('Is an await missing?');
+    await t.settle();
+    expect([(await w.read(Widget, 'a')).status, await w.read(ConfigMap, 'child')]).toEqual([undefined, undefined]);
+    expect((await warningsOf(w)).sort()).toEqual([
+      expect.stringContaining('HandlerFailed sync: A child came after the handler had ended'),
+      expect.stringContaining('HandlerFailed sync: An edit came after the handler had ended'),
+    ]);
+  });
+
+  test('keep that is asked for only after the child was ensured', async (context) => {
+    const w = await newWorld(context);
+    const sync = on.reconcile(Widget, { owns: [ConfigMap], prune: true }, async ({ object: { spec }, children }) => {
+      if (spec.wanted) await children.ensure(ConfigMap, 'child', () => ({}), { keep: spec.keep });
+    });
+    const t = await w.start({ sync });
+    await w.make(Widget, 'a', { spec: { wanted: true } });
+    for (const spec of [{ keep: true }, { wanted: false }]) {
+      await t.settle();
+      await w.edit(Widget, 'a', { spec });
+    }
+    await t.settle();
+    expect(await w.read(ConfigMap, 'child')).toBeDefined();
+  });
+
+  test('a references function that fits only the objects which the filters pass', async (context) => {
+    const w = await newWorld(context);
+    let runs = 0;
+    const watches = [references(ConfigMap, (widget) => widget.spec.config)];
+    const t = await w.start({
+      sync: on.reconcile(Widget, { labels: { configured: 'yes' }, watches }, () => void runs++),
+    });
+    await w.make(Widget, 'a');
+    await t.settle();
+    await w.edit(Widget, 'a', { metadata: { labels: { configured: 'yes' } }, spec: { config: 'settings' } });
+    await t.settle();
+    await w.make(ConfigMap, 'settings');
+    await t.settle();
+    expect([runs, messages(t, 'error')]).toEqual([2, []]);
+  });
+});
