@@ -23,17 +23,28 @@ function standing({ cause, done, attempt, via }: Progress): string {
   return cause === 'create' || via ? 'pending' : 'idle';
 }
 
-/** Reconcile handlers, timers and daemons store nothing, so their failures show only here. */
-async function recentWarnings({ client, marks }: Deployed, { object: { metadata } }: Found): Promise<string[][]> {
-  const fieldSelector = `involvedObject.uid=${metadata.uid},type=Warning,source=${marks.name}`;
-  const events = await resourceOf(client, Event).list(metadata.namespace ?? 'default', { fieldSelector });
-  return events
-    .map(({ lastTimestamp, reason = '', count, message = '' }) => [lastTimestamp ?? '', reason, `x${count}`, message])
-    .sort()
-    .slice(-5);
+/** By uid. Reconcile handlers, timers and daemons store nothing, so their failures show only here. */
+async function recentWarnings(
+  { client, marks }: Deployed,
+  objects: readonly Found[],
+): Promise<Map<string, string[][]>> {
+  const namespaces = new Set(objects.map(({ object }) => object.metadata.namespace ?? 'default'));
+  const events = await resourceOf(client, Event).list(
+    namespaces.size > 1 ? undefined : ([...namespaces][0] ?? 'default'),
+    {
+      fieldSelector: `type=Warning,source=${marks.name}`,
+    },
+  );
+  const warnings = new Map<string, string[][]>();
+  for (const { involvedObject, lastTimestamp, reason = '', count, message = '' } of events) {
+    const { uid = '' } = involvedObject;
+    const row = [lastTimestamp ?? '', reason, `x${count}`, message];
+    warnings.set(uid, [...(warnings.get(uid) ?? []), row].sort().slice(-5));
+  }
+  return warnings;
 }
 
-/** The peers, and the handlers of the object named or of those of a kind that have a failure. */
+/** The peers, and the handlers of the object named or of those of a kind that have a failure or a warning. */
 export async function statusLines(
   operator: Deployed,
   target: string | undefined,
@@ -45,18 +56,21 @@ export async function statusLines(
   const reader = new StateReader(operator);
   const objects = await findObjects(operator, target, namespace);
   const isOne = target.includes('/');
-  let shown = 0;
+  const allWarnings = await recentWarnings(operator, objects);
+  let [failed, warned] = [0, 0];
   for (const found of objects) {
     const stored = await reader.read(found.object);
-    if (!isOne && !hasFailure(stored)) continue;
-    shown++;
+    const warnings = allWarnings.get(found.object.metadata.uid) ?? [];
+    if (hasFailure(stored)) failed++;
+    else if (warnings.length > 0) warned++;
+    else if (!isOne) continue;
     const isHeld = found.object.metadata.finalizers?.includes(operator.marks.finalizer);
     const where = stored instanceof StateError ? stored.message : stored ? `state in ${stored.place}` : 'no state';
     lines.push('', plain(`${found.title}: ${where}${isHeld ? ', holds the finalizer' : ''}`));
     const handlers = Object.entries(stored instanceof StateError ? {} : (stored?.state.handlers ?? {}));
     lines.push(...table(handlers.map(([id, progress]) => [id, progress.cause, standing(progress)])));
-    const warnings = isOne ? await recentWarnings(operator, found) : [];
     if (warnings.length > 0) lines.push('Recent warnings', ...table(warnings));
   }
-  return isOne ? lines : [...lines, '', `${shown} of ${objects.length} objects have a failed change handler`];
+  const total = `Of ${objects.length} objects, ${failed} have a failed change handler, and ${warned} more have recent warnings`;
+  return isOne ? lines : [...lines, '', total];
 }

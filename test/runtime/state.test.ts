@@ -353,6 +353,20 @@ describe.concurrent('the command line', () => {
     expect(calls.sort()).toEqual(['create', 'reconcile', 'timer']);
   });
 
+  test('status of a kind shows the objects whose reconcile handler fails too', async (context) => {
+    const w = await newWorld(context);
+    const fail = () => Promise.reject(new PermanentError('broken'));
+    const t = await w.start({
+      made: on.create(Widget, { name: 'a' }, fail),
+      sync: on.reconcile(Widget, { name: 'b' }, fail),
+    });
+    for (const name of ['a', 'b', 'c']) await w.make(Widget, name);
+    await t.settle();
+    const { stdout } = await w.cli('status', 'widgets', '-n', w.namespace);
+    expect(stdout).toMatch(/\/b: no state\nRecent warnings\n.*HandlerGaveUp +x1 +sync: broken/);
+    expect(stdout).toContain('Of 3 objects, 1 have a failed change handler, and 1 more have recent warnings');
+  });
+
   test('remove-finalizers lists and releases ours alone', async (context) => {
     const w = await newWorld(context);
     const t = await w.start({ removed: on.delete(Widget, () => {}) });
