@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { messageOf, UserError } from '../../runtime/common/errors.js';
 import { resolveSettings, type SettingsInput } from '../../runtime/common/settings.js';
 import { hasCode } from '../../runtime/kube/api-error.js';
+import { connect } from '../../runtime/kube/client.js';
 import type { TargetOptions } from '../../runtime/kube/kubeconfig.js';
 import { findBinaries, isExecutable } from '../../runtime/testing/binaries.js';
 import { startControlPlane } from '../../runtime/testing/control-plane.js';
@@ -41,16 +42,29 @@ const through = ({ kubeconfig }: ServiceAccountAccess): SettingsInput => ({
   context: JSON.parse(readFileSync(kubeconfig, 'utf8'))['current-context'],
 });
 
+/** A dev that was killed leaves its kubeconfig, but no server. */
+async function isServed(kubeconfig: string): Promise<boolean> {
+  if (!existsSync(kubeconfig)) return false;
+  const client = await connect({ kubeconfig, timeout: 5000 }).catch(() => undefined);
+  const version = await client?.request({ path: '/version' }).catch(() => undefined);
+  client?.close();
+  return version !== undefined;
+}
+
 export async function localStage(project: Project, flags: SettingsInput, report: Report): Promise<Stage> {
   const { root } = project;
+  // The same path every time, so that a shell's KUBECONFIG stays good.
+  const kubeconfig = join(workFolder(project), 'kubeconfig');
+  if (await isServed(kubeconfig))
+    throw new UserError(
+      `opgen dev is running in this project already, on the cluster of ${kubeconfig}. Stop it first.`,
+    );
   const controllerManager = isExecutable(
     join(await findBinaries(['etcd', 'kube-apiserver']), 'kube-controller-manager'),
   );
   if (!controllerManager) report('Warning: there is no kube-controller-manager here, so no garbage is collected.');
   report('Starting a local control plane');
   const plane = await startControlPlane({ controllerManager });
-  // The same path every time, so that a shell's KUBECONFIG stays good.
-  const kubeconfig = join(workFolder(project), 'kubeconfig');
   await copyFile(plane.kubeconfig, kubeconfig);
   const target = { kubeconfig: plane.kubeconfig, context: undefined };
   const admin = await administer(target, { isThrowAway: true });

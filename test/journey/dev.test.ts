@@ -34,6 +34,11 @@ test('dev follows edits to handlers, rights, webhooks and CRDs, and survives bad
   await kubectl(cluster, ['get', 'gadgets']);
   const url = urlOf(cluster, 'gizmo');
   await expect.poll(url).toBe('one');
+  const second = project.start(['dev']);
+  expect([await second.ended, second.stderr]).toEqual([
+    1,
+    expect.stringContaining('is running in this project already'),
+  ]);
 
   project.write(stamping("'two"));
   await dev.next(/widget.ts:3:\d+: Unterminated string.*\nThe previous version keeps running/);
