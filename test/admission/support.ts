@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { request } from 'node:https';
 import { type AddressInfo, createServer, connect as dial, type Socket } from 'node:net';
@@ -6,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { defineKind } from 'opgen';
 import { MutatingWebhookConfiguration, ValidatingWebhookConfiguration } from 'opgen/k8s';
 import { startControlPlane } from 'opgen/testing';
-import { afterAll, beforeAll, onTestFinished } from 'vitest';
+import { afterAll, beforeAll, onTestFinished, vi } from 'vitest';
 import {
   convertedCrds,
   servicePermissions,
@@ -111,8 +112,32 @@ export async function accountWith({ plane, client, apply }, home: string, name: 
 }
 
 /** Webhooks outlast their operator, and would reach into the next test. */
-export const removeConfigurations = ({ api }, name: string) =>
-  Promise.all([MutatingWebhookConfiguration, ValidatingWebhookConfiguration].map((kind) => api.delete(kind, { name })));
+export const removeConfigurations = (cluster, name: string) =>
+  Promise.all(
+    [MutatingWebhookConfiguration, ValidatingWebhookConfiguration].map(async (kind) => {
+      await cluster.api.delete(kind, { name });
+      await admissionCaughtUp(cluster, kind);
+    }),
+  );
+
+/** Admission follows the configurations by a watch, so once a new one is in force, every earlier change is. */
+async function admissionCaughtUp(cluster, kind) {
+  const name = `marker-${randomUUID()}.example.com`;
+  const labels = { marker: name };
+  const webhook = {
+    name,
+    clientConfig: { service: { name: 'missing', namespace: 'default' } },
+    rules: [{ operations: ['CREATE'], apiGroups: [''], apiVersions: ['v1'], resources: ['podtemplates'] }],
+    objectSelector: { matchLabels: labels },
+    sideEffects: 'None',
+    admissionReviewVersions: ['v1'],
+  };
+  await cluster.api.create(kind, { metadata: { name }, webhooks: [webhook] });
+  const probe = { metadata: { name, labels }, template: deploymentOf('probe').spec.template };
+  const refusal = () => tryCreate(cluster, '/api/v1/namespaces/default/podtemplates', probe).then(() => '', String);
+  await vi.waitUntil(async () => (await refusal()).includes(`failed calling webhook "${name}"`), 60_000);
+  await cluster.api.delete(kind, { name });
+}
 
 /** The admission part of one replica, in this process, with the least permissions. It ends with the test. */
 export async function startWebhooks(cluster, config, { indexed = Promise.resolve(), active = true, wait = true } = {}) {
