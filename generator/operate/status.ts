@@ -28,13 +28,9 @@ async function recentWarnings(
   { client, marks }: Deployed,
   objects: readonly Found[],
 ): Promise<Map<string, string[][]>> {
-  const namespaces = new Set(objects.map(({ object }) => object.metadata.namespace ?? 'default'));
-  const events = await resourceOf(client, Event).list(
-    namespaces.size > 1 ? undefined : ([...namespaces][0] ?? 'default'),
-    {
-      fieldSelector: `type=Warning,source=${marks.name}`,
-    },
-  );
+  const [namespace = 'default', another] = new Set(objects.map(({ object }) => object.metadata.namespace ?? 'default'));
+  const fieldSelector = `type=Warning,source=${marks.name}`;
+  const events = await resourceOf(client, Event).list(another ? undefined : namespace, { fieldSelector });
   const warnings = new Map<string, string[][]>();
   for (const { involvedObject, lastTimestamp, reason = '', count, message = '' } of events) {
     const { uid = '' } = involvedObject;

@@ -1,3 +1,4 @@
+import { BoundedMap } from '../common/bounded-map.js';
 import { messageOf } from '../common/errors.js';
 import { digest } from '../common/names.js';
 import { backoff } from '../common/time.js';
@@ -41,7 +42,7 @@ export class Lineage {
   readonly #remoteByOwner = new Multimap<string>();
   /** By uid, the owners of children whose marks a PUT may wipe. */
   readonly #owners = new Map<string, string>();
-  readonly #fits = new Map<string, string>();
+  readonly #fits = new BoundedMap<string, string>(MOST_FITS);
   #term: Term | undefined;
 
   constructor(
@@ -75,7 +76,6 @@ export class Lineage {
   /** Remembers that applying `wanted` gave `live`, although the two do not look alike. */
   noteFit(live: KubeObject, wanted: object): void {
     this.#fits.set(live.metadata.uid, fitOf(live, wanted));
-    if (this.#fits.size > MOST_FITS) this.#fits.delete(this.#fits.keys().next().value as string);
   }
 
   isKnownToFit(live: KubeObject, wanted: object): boolean {

@@ -163,8 +163,9 @@ export class Pass {
     this.#hasActed ||= tracker.written !== undefined;
     const situation = changes.length > 0 ? station.host.within(() => draft.track()) : undefined;
     const areChangesAtRest = draft.phase === 'live' && (!situation || isAtRest(draft.state, situation));
-    if (this.#hasActed && !areChangesAtRest) this.#retryAt = 0;
-    this.#countLap(draft, this.#hasActed && !areChangesAtRest);
+    const goesOn = this.#hasActed && !areChangesAtRest;
+    if (goesOn) this.#retryAt = 0;
+    this.#countLap(draft, goesOn);
     const isCutShort = !term.mayHandle(tracker.key) || draft.isOvertaken;
 
     if (draft.phase === 'gone' && this.#retryAt === Infinity && !isCutShort) {

@@ -1,3 +1,4 @@
+import { BoundedMap } from '../common/bounded-map.js';
 import { digest } from '../common/names.js';
 import { Damper } from './damper.js';
 
@@ -5,7 +6,7 @@ const MOST_REMEMBERED = 10_000;
 
 /** Slows a write that is made again and again with the same content, which means that something keeps undoing it. */
 export class Repairs {
-  readonly #last = new Map<string, { readonly content: string; readonly damper: Damper }>();
+  readonly #last = new BoundedMap<string, { readonly content: string; readonly damper: Damper }>(MOST_REMEMBERED);
 
   /** Zero if the write may be made now, and otherwise the milliseconds until it may. */
   take(id: string, wanted: unknown): number {
@@ -14,7 +15,6 @@ export class Repairs {
     if (last?.content === content)
       return last.damper.take() ? 0 : Math.max(Math.ceil(last.damper.nextAt - Date.now()), 1);
     this.#last.set(id, { content, damper: new Damper() });
-    if (this.#last.size > MOST_REMEMBERED) this.#last.delete(this.#last.keys().next().value as string);
     return 0;
   }
 }

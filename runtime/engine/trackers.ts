@@ -1,3 +1,4 @@
+import { BoundedMap } from '../common/bounded-map.js';
 import type { Tracker } from './tracker.js';
 
 const MOST_DROPPED = 10_000;
@@ -6,7 +7,7 @@ const MOST_DROPPED = 10_000;
 export class Trackers {
   readonly #byKey = new Map<string, Tracker[]>();
   /** By uid, the state of those that may come back and whose state is nowhere else. */
-  readonly #dropped = new Map<string, string>();
+  readonly #dropped = new BoundedMap<string, string>(MOST_DROPPED);
   #lastDropped: Tracker | undefined;
 
   find(key: string, uid: string): Tracker | undefined {
@@ -35,7 +36,6 @@ export class Trackers {
     this.#keep(tracker.key, (other) => other !== tracker);
     this.#lastDropped = tracker;
     if (keepState && tracker.remembered) this.#dropped.set(tracker.uid, tracker.remembered);
-    if (this.#dropped.size > MOST_DROPPED) this.#dropped.delete(this.#dropped.keys().next().value as string);
   }
 
   /** What is still owed to them is found again by their external state or their finalizer. */

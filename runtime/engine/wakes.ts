@@ -56,9 +56,8 @@ function referrers(
   const byTarget = new Multimap<string>();
   cache.onChange(({ object, gone, snapshot: { key } }) => {
     try {
-      const isHandled = !gone && host.within(() => concerns([handler], object));
-      const named = isHandled ? [host.within(() => rule.references(object))] : [];
-      const targets = named.flat().filter((target) => target != null && target !== '');
+      const named = host.within(() => (!gone && concerns([handler], object) ? rule.references(object) : undefined));
+      const targets = [named].flat().filter((target) => target != null && target !== '');
       // Whether the other kind has namespaces may not be known yet, so a bare name stands for both.
       const keys = targets.flatMap((target) => {
         const { name, namespace = object.metadata.namespace } =

@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { ABSENT, allOf, anyOf, defineOperator, not, on, PRESENT, resource, TemporaryError } from 'opgen';
 import { ConfigMap, Service } from 'opgen/k8s';
 import { describe, expect, test } from 'vitest';
+import { BoundedMap } from '../../runtime/common/bounded-map.js';
 import { Line } from '../../runtime/common/line.js';
 import { resolveSettings, settingsFromFlags } from '../../runtime/common/settings.js';
 import { parseDuration } from '../../runtime/common/time.js';
@@ -116,6 +117,12 @@ test('the quick copy is the JSON copy, and shares nothing', () => {
     expect(parts(copy).some((part) => parts(original).includes(part))).toBe(false);
   });
   fc.assert(property, { seed: 1, numRuns: 300 });
+});
+
+test('a bounded map forgets the key that came first', () => {
+  const map = new BoundedMap(2).set('a', 1).set('b', 2).set('a', 3);
+  expect(Object.fromEntries(map)).toEqual({ a: 3, b: 2 });
+  expect(Object.fromEntries(map.set('c', 4))).toEqual({ b: 2, c: 4 });
 });
 
 test('a line serves in the order of a list without repeats', () => {
