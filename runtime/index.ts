@@ -8,6 +8,7 @@ export { PermanentError, TemporaryError } from './handlers/failure.js';
 export { ABSENT, allOf, anyOf, not, PRESENT } from './handlers/filter.js';
 export type { Handler } from './handlers/handler.js';
 export { on } from './handlers/on.js';
+export { type Readiness, readiness } from './handlers/readiness.js';
 export { type Reconciler, references, related } from './handlers/reconcile.js';
 export { type Index, index } from './indexing/index-handler.js';
 export type { Api, Manifest, Patch } from './kube/api.js';

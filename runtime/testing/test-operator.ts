@@ -8,14 +8,17 @@ import { type Definition, definitionOf } from '../handlers/definition.js';
 import { type Api, createApi } from '../kube/api.js';
 import { type Client, connect } from '../kube/client.js';
 import { isMissingRule } from '../kube/forbidden.js';
+import type { Kind } from '../kube/kind.js';
 import { findTarget } from '../kube/kubeconfig.js';
 import { applyManifests, readManifests } from '../kube/manifests.js';
+import type { KubeObject, ObjectRef } from '../kube/object.js';
 import type { Operator } from '../operator.js';
 import { type OperatorHandle, type RunningOperator, startOperator } from '../start.js';
 import { formatRecord, type LogRecord } from '../telemetry/log.js';
 import { type ControlPlane, startControlPlane } from './control-plane.js';
 import { applyUnconverted } from './conversions.js';
 import { readDeployed } from './deployed-roles.js';
+import { mark } from './mark.js';
 import { actAsServiceAccount, type ServiceAccountAccess } from './service-account.js';
 
 export interface TestOptions {
@@ -47,6 +50,14 @@ export interface OperatorTest extends AsyncDisposable {
    * seconds. It does not wait for timers, daemons or `requeueAfter`. It fails at once if an RBAC rule is missing.
    */
   settle(options?: { timeout?: string }): Promise<void>;
+  /** Writes the status that the kind's own controller would once the object has come up, or a Job has finished. */
+  markReady<T extends KubeObject>(kind: Kind<T>, ref: ObjectRef): Promise<T>;
+  /** Writes the status that it would once the object has failed. */
+  markFailed<T extends KubeObject>(
+    kind: Kind<T>,
+    ref: ObjectRef,
+    why?: { reason?: string; message?: string },
+  ): Promise<T>;
   /** Stops the operator and starts it with nothing in memory. `whileDown` runs in between. */
   restart(whileDown?: () => unknown): Promise<void>;
   stop(): Promise<void>;
@@ -100,8 +111,9 @@ export async function testOperator(operator: Operator, options: TestOptions = {}
     let current = await start();
     await untilReady(current);
     await applyManifests(client, awaitingConversion);
+    const admin = client;
     return {
-      api: createApi(client, { fieldManager: 'opgen-test', namespace: 'default' }),
+      api: createApi(admin, { fieldManager: 'opgen-test', namespace: 'default' }),
       kubeconfig,
       logs,
       get operator() {
@@ -109,6 +121,8 @@ export async function testOperator(operator: Operator, options: TestOptions = {}
       },
       settle: ({ timeout = '1m' } = {}) =>
         settle(current, logs, refusals, parseDuration(timeout, 'The timeout of settle')),
+      markReady: (kind, ref) => mark(admin, kind, ref, { isReady: true }),
+      markFailed: (kind, ref, why) => mark(admin, kind, ref, { ...why, isReady: false }),
       async restart(whileDown) {
         await current.handle.stop();
         await whileDown?.();
