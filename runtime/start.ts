@@ -82,6 +82,7 @@ export class RunningOperator {
       historyWentBack: (evidence) => this.#abandon(evidence),
       indexed: indexed.promise,
       isActive: () => this.gate.isActive,
+      readsFor: (handler) => this.manager.readsFor(handler),
       // An async context slows every promise on older Node, so it is used only where it is needed.
       within: (call) => (hasIndexes ? currentOperator.run(this.host, call) : call()),
     };

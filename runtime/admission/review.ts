@@ -113,6 +113,7 @@ export function reviewRoute(host: Host, handler: ReviewHandler): Route {
       fieldManager: fieldManagerOf(host.settings.prefix, id),
       namespace,
       writes: { guard, signal },
+      reads: host.readsFor(handler),
     });
   }
 

@@ -51,6 +51,7 @@ export class RunClients {
       ...fieldManagersOf(host.settings.prefix, resourceName(call.handler.kind), call.handler.id),
       namespace: call.object.metadata.namespace,
       writes: { signal: this.signal, guard: call.guard },
+      reads: host.readsFor(call.handler),
       // A daemon's record would grow without end.
       observer: call.handler.type === 'daemon' ? host.observer : this.#recorder(),
     });

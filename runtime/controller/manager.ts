@@ -8,10 +8,10 @@ import type { HandlerHost } from '../context/invocation.js';
 import { clone } from '../diff/json.js';
 import { roundingWarner } from '../diff/unsafe-integers.js';
 import { handlersOf, usesExternalState } from '../handlers/definition.js';
-import type { IndexHandler, ReconcileHandler } from '../handlers/handler.js';
+import type { BaseHandler, IndexHandler, ReconcileHandler } from '../handlers/handler.js';
 import type { Host } from '../handlers/host.js';
 import { maintainIndex } from '../indexing/maintain.js';
-import type { WriteObserver } from '../kube/api.js';
+import type { CachedReads, WriteObserver } from '../kube/api.js';
 import { kindKey, resourceName, type SomeKind } from '../kube/kind.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
 import type { Gated, Term } from '../peering/gate.js';
@@ -25,7 +25,7 @@ import { Cache } from '../watch/cache.js';
 import { Controller } from './controller.js';
 import { handlerReport } from './diagnosis.js';
 import { Watchdog } from './watchdog.js';
-import { connectWatches } from './watches.js';
+import { connectOptional, connectWatches } from './watches.js';
 
 /** All the caches, indexes and controllers of one operator. */
 export class Manager implements Gated {
@@ -38,6 +38,8 @@ export class Manager implements Gated {
   readonly #owners: OwnerIndex;
   readonly #activity = new Activity();
   readonly #watchdog: Watchdog;
+  /** By kind, the handlers that have asked whether the server has it. */
+  readonly #askers = new Map<Cache, Set<BaseHandler>>();
   readonly #unbind: (() => void)[] = [];
 
   constructor(private readonly host: Host) {
@@ -45,7 +47,7 @@ export class Manager implements Gated {
     this.events = new EventRecorder(client, settings.name, log, host.metrics);
     this.#external = usesExternalState(definition) ? new ExternalCache(host) : undefined;
     const marks = marksOf(settings);
-    for (const { kind, labelSelector, fieldSelector, changes } of definition.kinds) {
+    for (const { kind, labelSelector, fieldSelector, optional, changes } of definition.kinds) {
       const keepsManagedFields = (object: KubeObject): boolean =>
         object.metadata.labels?.[ownerLabel(settings.prefix)] !== undefined ||
         (changes.length > 0 && isStatePruned(object, marks));
@@ -55,10 +57,12 @@ export class Manager implements Gated {
           namespaces: settings.namespaces,
           labelSelector,
           fieldSelector,
+          optional,
           keepsManagedFields,
         }),
       );
     }
+    for (const cache of this.#caches.values()) if (cache.scope.optional) this.#askers.set(cache, new Set());
     // Indexes listen first, so that whatever else a change sets off finds them current.
     this.indexCaches = handlersOf<IndexHandler>(definition.handlers, 'index').flatMap((handler) => {
       const cache = this.#caches.get(kindKey(handler.kind));
@@ -84,6 +88,8 @@ export class Manager implements Gated {
       this.#controllers.set(kindKey(config.kind), controller);
       for (const handler of handlersOf<ReconcileHandler>(config.queued, 'reconcile')) {
         connectWatches(controller, handler, (kind) => owners.cacheOf(kind));
+        for (const [other, askers] of this.#askers)
+          connectOptional(controller, handler, other, () => askers.has(handler));
         const trigger = (ref: ObjectRef): void => controller.wake(keyOf(ref), handler.id, TRIGGER);
         handler.triggers.add(trigger);
         this.#unbind.push(() => handler.triggers.delete(trigger));
@@ -119,6 +125,16 @@ export class Manager implements Gated {
     return [...this.#controllers.values()]
       .flatMap(({ config }) => [...config.queued, ...config.background, ...config.events])
       .map((handler) => handlerReport(handler, [...running], setbacks, performance.now()));
+  }
+
+  readsFor(handler: BaseHandler): CachedReads {
+    return {
+      serves: (kind) => {
+        const cache = this.#caches.get(kindKey(kind));
+        if (cache) this.#askers.get(cache)?.add(handler);
+        return cache?.isServed;
+      },
+    };
   }
 
   /** Whether nothing runs or waits to, and no retry is due within `horizon` milliseconds. */

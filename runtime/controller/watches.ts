@@ -3,7 +3,7 @@ import { messageOf } from '../common/errors.js';
 import type { ReconcileHandler, WatchRule } from '../handlers/handler.js';
 import { Multimap } from '../indexing/multimap.js';
 import { withoutValuesOf } from '../kube/api-error.js';
-import { resourceName, type SomeKind } from '../kube/kind.js';
+import { kindKey, resourceName, type SomeKind } from '../kube/kind.js';
 import { type KubeObject, keyOf } from '../kube/object.js';
 import { concerns } from '../plan/track.js';
 import { fingerprint } from '../state/bookkeeping.js';
@@ -36,6 +36,20 @@ export function connectWatches(
       rule.kind,
       'references' in rule ? referrers(controller, handler, rule) : relatives(controller, handler, rule),
     );
+}
+
+/** Makes a reconcile handler run for every object when an optional kind that it names, or has `asked` for, comes or goes. */
+export function connectOptional(
+  controller: Controller,
+  handler: ReconcileHandler,
+  cache: Cache,
+  asked: () => boolean,
+): void {
+  const named = [...handler.owns, ...handler.watches.map(({ kind }) => kind)].map(kindKey);
+  cache.onServed(() => {
+    if (!named.includes(kindKey(cache.kind)) && !asked()) return;
+    for (const { key } of controller.cache.snapshots()) controller.wake(key, handler.id, undefined);
+  });
 }
 
 function ownersOf(child: KubeObject, { cache, host }: Controller): string[] {

@@ -21,6 +21,8 @@ export type Store = (typeof stores)[number];
 export interface ResourceOptions extends Selectors {
   /** Where the state of change handlers lives. */
   readonly store?: Store;
+  /** The cluster need not have the kind. When it comes or goes, the reconcile handlers that name it run again. */
+  readonly optional?: boolean;
 }
 
 export interface ResourceConfig extends ResourceOptions {
@@ -30,7 +32,9 @@ export interface ResourceConfig extends ResourceOptions {
 /** Sets the scope and the store of one kind. The API server applies the selectors. */
 export function resource(kind: SomeKind, options: ResourceOptions = {}): ResourceConfig {
   const place = `resource(${checkKind(kind, 'resource').kind ?? kind.plural})`;
-  rejectUnknown(options, ['labelSelector', 'fieldSelector', 'store'], place);
+  rejectUnknown(options, ['labelSelector', 'fieldSelector', 'store', 'optional'], place);
+  if (options.optional !== undefined && typeof options.optional !== 'boolean')
+    throw new UserError(`optional in ${place} must be true or false, not ${JSON.stringify(options.optional)}`);
   if (options.store !== undefined && !stores.includes(options.store)) {
     throw new UserError(`store in ${place} must be one of ${stores.join(', ')}, not ${JSON.stringify(options.store)}`);
   }
@@ -87,7 +91,7 @@ export interface WatchedKind extends ResourceConfig {
   readonly changes: readonly ChangeHandler[];
   readonly background: readonly (TimerHandler | DaemonHandler)[];
   readonly events: readonly ObjectHandler[];
-  /** It has handlers that the gate holds back, or a `resource()` entry, which keeps its finalizers looked after. */
+  /** It has handlers that the gate holds back, or a `resource()` entry that keeps its finalizers looked after. */
   readonly isHandled: boolean;
 }
 
@@ -192,7 +196,7 @@ function watchedKinds(all: readonly BaseHandler[], resources: readonly ResourceC
       changes: handlersOf(its, ...changeTypes),
       background,
       events: handlersOf(its, 'event'),
-      isHandled: queued.length + background.length > 0 || !used.has(key),
+      isHandled: queued.length + background.length > 0 || !(used.has(key) || config?.optional),
     };
   });
 

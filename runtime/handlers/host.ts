@@ -1,8 +1,10 @@
 import type { Settings } from '../common/settings.js';
+import type { CachedReads } from '../kube/api.js';
 import type { Copies } from '../telemetry/copies.js';
 import type { Logger } from '../telemetry/log.js';
 import type { WatchHost } from '../watch/reflector.js';
 import type { Definition } from './definition.js';
+import type { BaseHandler } from './handler.js';
 
 /** What the parts of one running operator share. */
 export interface Host extends WatchHost {
@@ -14,6 +16,8 @@ export interface Host extends WatchHost {
   readonly indexed: Promise<void>;
   /** Whether this replica is the one that handles objects. */
   isActive(): boolean;
+  /** What this handler's `api` can tell without a request. */
+  readsFor(handler: BaseHandler): CachedReads;
   /** Calls the user's code so that it reads this operator's indexes. */
   within<T>(call: () => T): T;
 }

@@ -35,6 +35,8 @@ export interface Api {
   /** Undefined if the object is missing. */
   get<T extends KubeObject>(kind: Kind<T>, ref: ObjectRef): Promise<T | undefined>;
   list<T extends KubeObject>(kind: Kind<T>, options?: ListOptions): Promise<T[]>;
+  /** Whether the API server has the kind, at that version. */
+  serves(kind: SomeKind): Promise<boolean>;
   create<T extends KubeObject, Input>(kind: Kind<T, Input>, input: NoInfer<Manifest<Input>>): Promise<T>;
   /** Server-side apply. It takes over the fields that it names, unless `force` is false. */
   apply<T extends KubeObject, Input>(
@@ -59,6 +61,12 @@ export interface WriteObserver {
   deleted(kind: SomeKind, ref: ObjectRef): void;
 }
 
+/** What a running operator knows from its watches. */
+export interface CachedReads {
+  /** Undefined unless a watch tells. */
+  serves(kind: SomeKind): boolean | undefined;
+}
+
 export interface ApiScope {
   readonly fieldManager: string;
   readonly formerFieldManager?: string;
@@ -66,6 +74,7 @@ export interface ApiScope {
   /** Applies to writes alone. */
   readonly writes?: Pick<RequestOptions, 'guard' | 'signal'>;
   readonly observer?: WriteObserver;
+  readonly reads?: CachedReads;
 }
 
 const resources = new WeakMap<Client, Map<string, Resource>>();
@@ -82,7 +91,7 @@ export function resourceOf<T extends KubeObject>(client: Client, kind: Kind<T> |
 const metadataOf = (input: unknown): MetaInput => (isObject(input) && isObject(input.metadata) ? input.metadata : {});
 
 export function createApi(client: Client, scope: ApiScope): Api {
-  const { fieldManager, formerFieldManager, namespace, writes, observer } = scope;
+  const { fieldManager, formerFieldManager, namespace, writes, observer, reads } = scope;
   const located = (ref: Partial<ObjectRef>): ObjectRef => ({
     name: ref.name ?? '',
     namespace: ref.namespace ?? namespace,
@@ -119,6 +128,11 @@ export function createApi(client: Client, scope: ApiScope): Api {
         labelSelector: [...terms, labelSelector].filter(Boolean).join(','),
         fieldSelector,
       });
+    },
+
+    async serves(kind) {
+      const resource = resourceOf(client, kind);
+      return reads?.serves(kind) ?? resource.isServed();
     },
 
     async create(kind, input) {

@@ -79,11 +79,14 @@ export class Resource<T extends KubeObject = KubeObject> {
 
   async resolve(): Promise<ResolvedKind> {
     const { apiVersion, plural } = this.kind;
-    this.#resolved ??= (
-      await discover(this.client, apiVersion).catch((error) => (hasCode(error, 404) ? [] : Promise.reject(error)))
-    ).find((kind) => kind.plural === plural);
+    this.#resolved ??= await this.#discover();
     if (!this.#resolved) throw new ApiError(absentKind(apiVersion, plural), 404);
     return this.#resolved;
+  }
+
+  /** Asks the server whether it has the kind now. */
+  async isServed(): Promise<boolean> {
+    return (await this.#discover()) !== undefined;
   }
 
   async collectionPath(namespace: string | undefined): Promise<string> {
@@ -172,6 +175,14 @@ export class Resource<T extends KubeObject = KubeObject> {
     object.metadata = metadata as T['metadata'];
     const { apiVersion, kind } = this.#resolved ?? this.kind;
     return withManagedFields(object.kind ? object : ({ apiVersion, kind, ...(object as object) } as T), managedFields);
+  }
+
+  async #discover(): Promise<ResolvedKind | undefined> {
+    const { apiVersion, plural } = this.kind;
+    const kinds = await discover(this.client, apiVersion).catch((error) =>
+      hasCode(error, 404) ? [] : Promise.reject(error),
+    );
+    return kinds.find((kind) => kind.plural === plural);
   }
 
   async #pathOf(ref: ObjectRef): Promise<string> {

@@ -7,10 +7,10 @@ import { hasCode } from '../kube/api-error.js';
 import { type Kind, resourceName, type SomeKind } from '../kube/kind.js';
 import { managedFieldsOf, withManagedFields } from '../kube/managed-fields.js';
 import { isLater, type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
-import type { Resource, Selectors } from '../kube/resource.js';
+import type { Resource } from '../kube/resource.js';
 import { deletedBetween } from './history.js';
 import { type NamespaceScope, namespaceScope } from './namespaces.js';
-import { type EventType, Reflector, type WatchHost } from './reflector.js';
+import { type Collection, type EventType, Reflector, type WatchHost } from './reflector.js';
 import { contradiction } from './rollback.js';
 
 /** One version of an object. As text it is small, and nobody can damage it. */
@@ -54,7 +54,7 @@ export interface CacheChange<T> {
   readonly listed: boolean;
 }
 
-export interface CacheScope extends Selectors {
+export interface CacheScope extends Collection {
   readonly namespaces?: readonly string[];
   /** Keep opgen's own Secrets and Leases, which no handler may see. */
   readonly bookkeeping?: boolean;
@@ -82,9 +82,12 @@ export class Cache<T extends KubeObject = KubeObject> {
   readonly #changeListeners: ((change: CacheChange<T>) => void)[] = [];
   readonly #listListeners: ((listing: Listing) => void)[] = [];
   readonly #eventListeners: ((type: EventType, snapshot: Snapshot) => void)[] = [];
+  readonly #servedListeners: (() => void)[] = [];
   readonly #synced = deferred();
   readonly #tried = deferred();
   isSynced = false;
+  /** For an optional kind, whether the server has it, once that is known. */
+  isServed: boolean | undefined;
 
   constructor(
     private readonly host: WatchHost,
@@ -161,6 +164,11 @@ export class Cache<T extends KubeObject = KubeObject> {
     this.#listListeners.push(listener);
   }
 
+  /** When an optional kind has come or gone. */
+  onServed(listener: () => void): void {
+    this.#servedListeners.push(listener);
+  }
+
   /** Watches until the host's signal is aborted. */
   async run(): Promise<void> {
     const { names } = this.#namespaces;
@@ -168,7 +176,7 @@ export class Cache<T extends KubeObject = KubeObject> {
     const unsynced = new Set(namespaces);
     const untried = new Set(namespaces);
     const advance = (): void => {
-      this.isSynced = unsynced.size === 0;
+      this.isSynced ||= unsynced.size === 0;
       if (this.isSynced) this.#synced.resolve();
       if (untried.size === 0) this.#tried.resolve();
     };
@@ -189,6 +197,8 @@ export class Cache<T extends KubeObject = KubeObject> {
         tried: () => {
           untried.delete(namespace);
           advance();
+          const answers = [...this.#reflectors.values()].map(({ isServed }) => isServed);
+          if (!answers.includes(undefined)) this.#noteServed(answers.every(Boolean));
         },
       });
       this.#reflectors.set(namespace, reflector);
@@ -235,6 +245,7 @@ export class Cache<T extends KubeObject = KubeObject> {
 
   /** Whether the cache has all that the server has now. It lists everything, so it is for tests. */
   async isCurrent(): Promise<boolean> {
+    if (this.scope.optional && this.isServed !== (await this.resource.isServed())) return false;
     const lists = this.watchedNamespaces.map((namespace) =>
       this.resource.list(namespace, this.scope).catch((error) => (hasCode(error, 404) ? [] : Promise.reject(error))),
     );
@@ -255,12 +266,23 @@ export class Cache<T extends KubeObject = KubeObject> {
         health.recover(subject);
         return namespaced;
       } catch (error) {
-        if (!signal.aborted) health.fail(subject, messageOf(error));
+        if (this.scope.optional && hasCode(error, 404)) {
+          health.forget(subject);
+          this.isSynced = true;
+          this.#synced.resolve();
+          this.#noteServed(false);
+        } else if (!signal.aborted) health.fail(subject, messageOf(error));
         this.#tried.resolve();
         await sleep(backoff(failures, { min: 200, max: 5000 }), signal);
       }
     }
     return false;
+  }
+
+  #noteServed(isServed: boolean): void {
+    if (!this.scope.optional || isServed === this.isServed) return;
+    this.isServed = isServed;
+    this.#tell(this.#servedListeners);
   }
 
   #reflectorOf(namespace: string | undefined): Reflector<Snapshot> | undefined {

@@ -23,6 +23,11 @@ export interface WatchHost {
   historyWentBack(evidence: string): void;
 }
 
+export interface Collection extends Selectors {
+  /** The server need not have the kind. */
+  readonly optional?: boolean | undefined;
+}
+
 export interface Sink<Item> {
   /** Makes an object small, or drops it, while the rest of a list is still being read. */
   pack(object: KubeObject): Item | undefined;
@@ -42,6 +47,8 @@ const SHORT_LIVED = 750;
 export class Reflector<Item> {
   /** The resourceVersion up to which every change has been delivered. */
   position: string | undefined;
+  /** Whether the server has the kind, once that is known. */
+  isServed: boolean | undefined;
   /** Until `position` reaches this, the cache may lack another replica's writes. */
   #barrier: string | Promise<void> | undefined;
   /**
@@ -55,7 +62,7 @@ export class Reflector<Item> {
     private readonly host: WatchHost,
     private readonly resource: Resource,
     private readonly namespace: string | undefined,
-    private readonly selectors: Selectors,
+    private readonly selectors: Collection,
     private readonly sink: Sink<Item>,
   ) {
     const selected = [selectors.labelSelector, selectors.fieldSelector].filter(Boolean).join(',');
@@ -116,6 +123,7 @@ export class Reflector<Item> {
     const { signal, health, metrics } = this.host;
     let mustList = true;
     let failures = 0;
+    let absences = 0;
     while (!signal.aborted) {
       let hint = 0;
       let started = Infinity;
@@ -132,6 +140,13 @@ export class Reflector<Item> {
         }
       } catch (error) {
         if (signal.aborted) break;
+        if (this.selectors.optional && hasCode(error, 404)) {
+          absences = this.isServed ? 1 : absences + 1;
+          [mustList, failures] = [true, 0];
+          this.#noteAbsent();
+          await sleep(backoff(absences, RETRY), signal);
+          continue;
+        }
         if (performance.now() - started > RETRY.max) failures = 0;
         hint = retryAfter(error);
         // Routine: an old version expires, and the cache of a new CRD answers 429 for a moment.
@@ -146,6 +161,15 @@ export class Reflector<Item> {
       await sleep(hint + backoff(++failures, RETRY), signal);
     }
     health.forget(this.#subject);
+  }
+
+  /** The kind may come back with objects of any age, so nothing of its history is kept. */
+  #noteAbsent(): void {
+    if (this.isServed !== false) this.sink.replace([], this.position ?? '0');
+    this.position = this.#doubt = this.#barrier = undefined;
+    this.isServed = false;
+    this.host.health.forget(this.#subject);
+    this.sink.tried();
   }
 
   #describe(error: unknown, verb: string): string {
@@ -175,6 +199,7 @@ export class Reflector<Item> {
     const { items, version } = await this.#read();
     this.sink.replace(items, version);
     this.position = version;
+    this.isServed = true;
     this.sink.tried();
   }
 
