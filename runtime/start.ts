@@ -10,6 +10,7 @@ import { Manager } from './controller/manager.js';
 import { type Definition, handlersOf } from './handlers/definition.js';
 import type { Host } from './handlers/host.js';
 import { currentOperator } from './indexing/index-handler.js';
+import type { StandIns } from './kube/calls/options.js';
 import { type Client, connect } from './kube/client.js';
 import { resourceName } from './kube/kind.js';
 import { ABORTED_HANDLERS_LIMIT } from './peering/gate.js';
@@ -36,6 +37,7 @@ export interface OperatorHandle {
 export interface RunOptions {
   readonly signal?: AbortSignal | undefined;
   readonly logSink?: (record: LogRecord) => void;
+  readonly standIns?: StandIns;
 }
 
 type Webhooks = Awaited<ReturnType<typeof import('./admission/serve.js').serveAdmission>>;
@@ -275,7 +277,7 @@ export class RunningOperator {
 export async function startOperator(
   definition: Definition,
   settings: Settings,
-  { signal, logSink }: RunOptions = {},
+  { signal, logSink, standIns }: RunOptions = {},
 ): Promise<RunningOperator> {
   const gauges: Gauges = {
     isActive: () => operator.gate.isActive,
@@ -291,6 +293,7 @@ export async function startOperator(
   const client = await connect({
     kubeconfig: settings.kubeconfig,
     context: settings.context,
+    standIns,
     userAgent: `opgen/${settings.name}`,
     timeout: millisecondsOf(settings, 'requestTimeout'),
     onResponse: metrics.requestAnswered,

@@ -44,6 +44,10 @@ export const isRefusal = (error: unknown): error is ApiError =>
   (error instanceof ApiError &&
     /denied (the )?request|request is too large|larger than max|not declared in schema/.test(error.message));
 
+/** Set if a PodDisruptionBudget forbids an eviction, which the server answers with the code for too many requests. */
+export const budgetCause = (error: unknown): ApiErrorCause | undefined =>
+  hasCode(error, 429) ? error.causes.find(({ reason }) => reason === 'DisruptionBudget') : undefined;
+
 /** How long the server has asked to be left alone. */
 export const retryAfter = (error: unknown): number => (error instanceof ApiError && error.retryAfter) || 0;
 

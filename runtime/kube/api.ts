@@ -1,6 +1,7 @@
 import { rejectUnknown, UserError } from '../common/errors.js';
 import { isEmpty, isObject, type JsonObject } from '../diff/json.js';
 import { applyAsSuccessor, withoutStringData } from './apply.js';
+import type { ExecOptions, ExecResult, LogsOptions, Scale, Token, TokenOptions } from './calls/options.js';
 import type { Client } from './client.js';
 import { type Kind, kindKey, type SomeKind } from './kind.js';
 import { managedFieldsOf, withManagedFields } from './managed-fields.js';
@@ -52,6 +53,21 @@ export interface Api {
     ref: ObjectRef & { uid?: string },
     options?: { propagation?: Propagation | undefined },
   ): Promise<boolean>;
+  /** Deletes a Pod if its disruption budget allows, and else throws an `ApiError` with the code 429. False if it was missing. */
+  evict(pod: ObjectRef & { uid?: string }): Promise<boolean>;
+  /** Sets the number of replicas through the scale subresource. */
+  scale<T extends KubeObject>(kind: Kind<T>, ref: ObjectRef, replicas: number): Promise<Scale>;
+  /** A new token of a ServiceAccount. */
+  token(account: ObjectRef, options?: TokenOptions): Promise<Token>;
+  /** What a container has logged so far. */
+  logs(pod: ObjectRef, options?: LogsOptions): Promise<string>;
+  /** Runs a program in a container, with no shell. It does not throw for an exit code. */
+  exec(pod: ObjectRef, command: readonly string[], options?: ExecOptions & { encoding?: 'utf8' }): Promise<ExecResult>;
+  exec(
+    pod: ObjectRef,
+    command: readonly string[],
+    options: ExecOptions & { encoding: 'buffer' },
+  ): Promise<ExecResult<Buffer>>;
 }
 
 /** Lets the operator follow the writes that its handlers make. */
@@ -71,7 +87,7 @@ export interface ApiScope {
   readonly fieldManager: string;
   readonly formerFieldManager?: string;
   readonly namespace?: string | undefined;
-  /** Applies to writes alone. */
+  /** Applies to writes and `exec`; the signal also to `logs`. */
   readonly writes?: Pick<RequestOptions, 'guard' | 'signal'>;
   readonly observer?: WriteObserver;
   readonly reads?: CachedReads;
@@ -92,6 +108,7 @@ const metadataOf = (input: unknown): MetaInput => (isObject(input) && isObject(i
 
 export function createApi(client: Client, scope: ApiScope): Api {
   const { fieldManager, formerFieldManager, namespace, writes, observer, reads } = scope;
+  const callScope = { ...scope, client };
   const located = (ref: Partial<ObjectRef>): ObjectRef => ({
     name: ref.name ?? '',
     namespace: ref.namespace ?? namespace,
@@ -174,5 +191,12 @@ export function createApi(client: Client, scope: ApiScope): Api {
       observer?.deleted(kind, located(ref));
       return existed;
     },
+
+    evict: async (...given) => (await import('./calls/evict.js')).evict(callScope, ...given),
+    scale: async (...given) => (await import('./calls/scale.js')).scale(callScope, ...given),
+    token: async (...given) => (await import('./calls/token.js')).token(callScope, ...given),
+    logs: async (...given) => (await import('./calls/logs.js')).logs(callScope, ...given),
+    exec: (async (pod, command, given) =>
+      (await import('./calls/exec.js')).exec(callScope, pod, command, given)) as Api['exec'],
   };
 }

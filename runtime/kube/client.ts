@@ -6,8 +6,9 @@ import { messageOf, UserError } from '../common/errors.js';
 import { hostOf, TunnelAgent } from '../common/proxy.js';
 import { backoff, formatDuration, settlesWithin, sleep } from '../common/time.js';
 import { equal } from '../diff/json.js';
-import { ApiError, apiErrorOf, hasCode, objectIn, retryAfter } from './api-error.js';
+import { ApiError, apiErrorOf, budgetCause, hasCode, objectIn, retryAfter } from './api-error.js';
 import { encodeBody } from './body.js';
+import type { StandIns } from './calls/options.js';
 import { type Credential, Credentials } from './credentials.js';
 import { findTarget, type Target, type TargetOptions } from './kubeconfig.js';
 import { type OnWarning, Warnings } from './warnings.js';
@@ -32,6 +33,18 @@ export interface ClientOptions extends TargetOptions {
   readonly timeout?: number;
   onResponse?(method: string, code: number): void;
   readonly onWarning?: OnWarning;
+  readonly standIns?: StandIns | undefined;
+}
+
+/** All that another library needs to make one request as this client would. */
+export interface Route {
+  readonly url: string;
+  readonly agent: http.Agent;
+  readonly headers: http.OutgoingHttpHeaders;
+  readonly timeout: number;
+  /** Aborted when the client is closed. */
+  readonly closing: AbortSignal;
+  onResponse(code: number): void;
 }
 
 /** No answer came from the API server, so a write may or may not have been made. */
@@ -53,7 +66,7 @@ function isWorthRepeating(error: unknown, { method = 'GET' }: Request): boolean 
     return (
       method === 'GET' && /^(ECONNRESET|EPIPE)$/.test((error.cause as NodeJS.ErrnoException | undefined)?.code ?? '')
     );
-  if (!(error instanceof ApiError)) return false;
+  if (!(error instanceof ApiError) || budgetCause(error)) return false;
   // That one says that the server's history has gone back, which the caller must hear at once.
   if (/too large resource version/i.test(error.message)) return false;
   return error.code === 429 || (error.code >= 500 && error.retryAfter !== undefined);
@@ -90,7 +103,15 @@ export class Client {
     return this.#target;
   }
 
+  get standIns(): StandIns | undefined {
+    return this.options.standIns;
+  }
+
   async request<T>(request: Request): Promise<T> {
+    return this.#parse(await this.text(request));
+  }
+
+  async text(request: Request): Promise<string> {
     for (let tries = 1; ; tries++) {
       let text = '';
       try {
@@ -103,7 +124,7 @@ export class Client {
         );
         continue;
       }
-      return this.#parse(text);
+      return text;
     }
   }
 
@@ -124,6 +145,21 @@ export class Client {
     return new Client(this.#target, this.options);
   }
 
+  /** For a request that changes to another protocol. It is repeated only if the credentials were refused. */
+  handOver<T>(request: Request, use: (route: Route) => Promise<T>): Promise<T> {
+    return this.#authenticated(request, (credential) => {
+      request.guard?.();
+      return use({
+        url: new URL(this.target.server).origin + this.#server.root + request.path + queryOf(request),
+        agent: this.#agentsFor(credential).urgent,
+        headers: this.#headersOf(request, credential, undefined),
+        timeout: this.#timeoutOf(request),
+        closing: this.#closing.signal,
+        onResponse: (code) => this.options.onResponse?.('GET', code),
+      });
+    });
+  }
+
   close(): void {
     this.#closing.abort(new Error('The connection to the API server has been closed'));
     for (const request of this.#open) request.destroy(this.#closing.signal.reason);
@@ -140,18 +176,22 @@ export class Client {
     }
   }
 
-  async #send(
+  #send(
     request: Request,
     onChunk: (chunk: string) => void,
     stream?: { lifetime: number; onOpen(): void },
   ): Promise<void> {
+    return this.#authenticated(request, (credential) => this.#exchange(request, credential, onChunk, stream));
+  }
+
+  async #authenticated<T>(request: Request, send: (credential: Credential) => Promise<T>): Promise<T> {
     const credential = await this.#credentialFor(request);
     try {
-      await this.#exchange(request, credential, onChunk, stream);
+      return await send(credential);
     } catch (error) {
       if (!hasCode(error, 401)) throw error;
       this.#credentials.reject(credential);
-      await this.#exchange(request, await this.#credentialFor(request), onChunk, stream);
+      return send(await this.#credentialFor(request));
     }
   }
 

@@ -36,7 +36,7 @@ const patchTypes = {
   apply: 'application/apply-patch+yaml',
 };
 
-const rootOf = (apiVersion: string): string =>
+export const rootOf = (apiVersion: string): string =>
   apiVersion.includes('/') ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
 
 function segment(text: unknown, what: string): string {
@@ -98,7 +98,7 @@ export class Resource<T extends KubeObject = KubeObject> {
   /** Undefined if the object is missing. A missing kind is an error. */
   async get(ref: ObjectRef, options?: RequestOptions): Promise<T | undefined> {
     try {
-      return this.tidy(await this.client.request({ ...options, path: await this.#pathOf(ref) }));
+      return this.tidy(await this.client.request({ ...options, path: await this.pathOf(ref) }));
     } catch (error) {
       if (isMissing(error)) return undefined;
       throw error;
@@ -140,7 +140,7 @@ export class Resource<T extends KubeObject = KubeObject> {
 
   async patch(ref: ObjectRef, body: unknown, options: PatchOptions = {}): Promise<T> {
     const path =
-      (await this.#pathOf(ref)) + (options.subresource ? `/${segment(options.subresource, 'A subresource')}` : '');
+      (await this.pathOf(ref)) + (options.subresource ? `/${segment(options.subresource, 'A subresource')}` : '');
     const contentType = patchTypes[options.type ?? 'merge'];
     return this.tidy(await this.client.request({ ...options, method: 'PATCH', path, body, contentType }));
   }
@@ -160,7 +160,7 @@ export class Resource<T extends KubeObject = KubeObject> {
     }
     try {
       const body = { preconditions, propagationPolicy: propagation === undefined ? undefined : policyOf(propagation) };
-      await this.client.request({ ...options, method: 'DELETE', path: await this.#pathOf(ref), body });
+      await this.client.request({ ...options, method: 'DELETE', path: await this.pathOf(ref), body });
       return true;
     } catch (error) {
       if (isMissing(error)) return false;
@@ -185,7 +185,7 @@ export class Resource<T extends KubeObject = KubeObject> {
     return kinds.find((kind) => kind.plural === plural);
   }
 
-  async #pathOf(ref: ObjectRef): Promise<string> {
+  async pathOf(ref: ObjectRef): Promise<string> {
     return `${await this.collectionPath(await this.#namespaceOf(ref))}/${segment(ref.name, `The name of a ${this.kind.kind ?? 'resource'}`)}`;
   }
 

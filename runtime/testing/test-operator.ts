@@ -6,6 +6,7 @@ import { parseDuration, sleep } from '../common/time.js';
 import { withValueAt } from '../diff/path.js';
 import { type Definition, definitionOf } from '../handlers/definition.js';
 import { type Api, createApi } from '../kube/api.js';
+import type { StandIns } from '../kube/calls/options.js';
 import { type Client, connect } from '../kube/client.js';
 import { isMissingRule } from '../kube/forbidden.js';
 import type { Kind } from '../kube/kind.js';
@@ -21,7 +22,7 @@ import { readDeployed } from './deployed-roles.js';
 import { mark } from './mark.js';
 import { actAsServiceAccount, type ServiceAccountAccess } from './service-account.js';
 
-export interface TestOptions {
+export interface TestOptions extends StandIns {
   /**
    * The project whose deploy/ folder has the CRDs, and the RBAC rules under which the operator runs. The current
    * directory by default. With false there are no CRDs, and the operator runs as an administrator.
@@ -73,6 +74,7 @@ export async function testOperator(operator: Operator, options: TestOptions = {}
   const ownPlane = options.controlPlane ? undefined : await startControlPlane();
   const kubeconfig = options.controlPlane?.kubeconfig ?? ownPlane?.kubeconfig ?? '';
   const logs: LogRecord[] = [];
+  const standIns = { exec: options.exec, logs: options.logs };
   /** Those that `settle` has not told of yet. */
   const refusals = new Set<string>();
   let client: Client | undefined;
@@ -100,14 +102,14 @@ export async function testOperator(operator: Operator, options: TestOptions = {}
         process.stderr.write(formatRecord(record));
     };
 
-    client = await connect({ kubeconfig, userAgent: 'opgen-test' });
+    client = await connect({ kubeconfig, userAgent: 'opgen-test', standIns });
     const home = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: settings.homeNamespace } };
     const stanzas = conversionStanzas(definition, settings);
     const awaitingConversion = await applyUnconverted(client, stanzas, [home, ...manifestsOf(options)]);
     access = await accountFor(definition, settings, options, client, kubeconfig);
     const asAccount = Object.freeze({ ...settings, kubeconfig: access?.kubeconfig ?? settings.kubeconfig });
     const start = async (): Promise<RunningOperator> =>
-      (running = await startOperator(definition, asAccount, { logSink }));
+      (running = await startOperator(definition, asAccount, { logSink, standIns }));
     let current = await start();
     await untilReady(current);
     await applyManifests(client, awaitingConversion);

@@ -1,0 +1,25 @@
+import { ApiError, budgetCause, isMissing } from '../api-error.js';
+import { keyOf, type ObjectRef } from '../object.js';
+import { type CallScope, located, pathOf, pods } from './scope.js';
+
+export async function evict(scope: CallScope, pod: ObjectRef & { uid?: string }): Promise<boolean> {
+  const metadata = located(scope, pod);
+  const deleteOptions = pod.uid ? { preconditions: { uid: pod.uid } } : undefined;
+  try {
+    await scope.client.request({
+      ...scope.writes,
+      method: 'POST',
+      path: await pathOf(scope, pods, pod, 'eviction'),
+      body: { apiVersion: 'policy/v1', kind: 'Eviction', metadata, deleteOptions },
+    });
+  } catch (error) {
+    if (isMissing(error)) return false;
+    const cause = budgetCause(error);
+    if (!cause || !(error instanceof ApiError)) throw error;
+    // The server's own message names neither the Pod nor the budget.
+    const message = `The Pod ${keyOf(metadata)} cannot be evicted now. ${cause.message}`;
+    throw new ApiError(message, error.code, error.reason, error.retryAfter, error.causes);
+  }
+  scope.observer?.deleted(pods, metadata);
+  return true;
+}

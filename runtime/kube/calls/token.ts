@@ -1,0 +1,27 @@
+import { rejectUnknown } from '../../common/errors.js';
+import { parseDuration } from '../../common/time.js';
+import type { ObjectRef } from '../object.js';
+import type { Token, TokenOptions } from './options.js';
+import { type CallScope, coreKind, pathOf } from './scope.js';
+
+export async function token(scope: CallScope, account: ObjectRef, options: TokenOptions = {}): Promise<Token> {
+  rejectUnknown(options, ['audiences', 'duration', 'boundTo'], 'api.token');
+  const { audiences, duration = '1h', boundTo } = options;
+  const spec = {
+    audiences,
+    expirationSeconds: Math.ceil(parseDuration(duration, 'The duration of api.token') / 1000),
+    boundObjectRef: boundTo && {
+      apiVersion: boundTo.apiVersion,
+      kind: boundTo.kind,
+      name: boundTo.metadata.name,
+      uid: boundTo.metadata.uid,
+    },
+  };
+  const { status } = await scope.client.request<{ status: { token: string; expirationTimestamp: string } }>({
+    ...scope.writes,
+    method: 'POST',
+    path: await pathOf(scope, coreKind('ServiceAccount', 'serviceaccounts'), account, 'token'),
+    body: { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenRequest', spec },
+  });
+  return { token: status.token, expiresAt: new Date(status.expirationTimestamp) };
+}
