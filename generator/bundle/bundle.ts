@@ -7,6 +7,7 @@ import { UserError } from '../../runtime/common/errors.js';
 import type { Operator } from '../../runtime/operator.js';
 import { OPERATOR_FILE } from '../project/layout.js';
 import type { Project } from './project.js';
+import { withoutUnusedCalls } from './unused-calls.js';
 
 export const bundleName = 'operator.mjs';
 
@@ -66,6 +67,8 @@ export function bundleOptions(project: Project, form: keyof typeof endings): Bui
         name: 'opgen',
         setup: ({ onResolve }) => onResolve({ filter: /^opgen:/ }, ({ path }) => ({ path: own[path] })),
       },
+      // A module may run with its developer's rights, or before deploy/ has caught up.
+      ...(form === 'program' ? [withoutUnusedCalls(project)] : []),
     ],
   };
 }

@@ -2,7 +2,7 @@ import { type Grant, type Reach, statusGrants } from '../../runtime/kube/grant.j
 import { type KindDefinition, resourceName } from '../../runtime/kube/kind.js';
 import { namespaceScope } from '../../runtime/watch/namespaces.js';
 import type { Report } from '../crd/read.js';
-import type { Call, Findings, Method, Namespace } from './code/call.js';
+import { type Call, type Findings, type Method, type Namespace, subresourceCalls } from './code/call.js';
 import type { Outline } from './outline.js';
 
 const verbs: Readonly<Record<Method, readonly string[]>> = {
@@ -12,6 +12,12 @@ const verbs: Readonly<Record<Method, readonly string[]>> = {
   'api.apply': ['create', 'patch'],
   'api.patch': ['patch'],
   'api.delete': ['delete'],
+  'api.evict': ['create'],
+  'api.scale': ['patch'],
+  'api.token': ['create'],
+  'api.logs': ['get'],
+  // A WebSocket opens with a GET, and from Kubernetes 1.35 the server asks for both.
+  'api.exec': ['get', 'create'],
   'children.apply': ['get', 'create', 'patch'],
   'children.ensure': ['get', 'create'],
   patch: ['patch'],
@@ -31,6 +37,8 @@ function grantsOf(call: Call, kind: KindDefinition, outline: Outline): Grant[] {
   const isPatch = verbs[method].join() === 'patch';
   return call.namespaces.flatMap((namespace): Grant[] => {
     const rest = { names, reach: reachOf(method, namespace, outline), reason };
+    const subresource = subresourceCalls[method]?.subresource;
+    if (subresource) return [{ ...rest, kind, subresource, verbs: verbs[method] }];
     const grants = isPatch && touches.status ? statusGrants(kind, rest) : [];
     if (!isPatch || touches.rest) grants.push({ ...rest, kind, verbs: verbs[method] });
     // After a conflict, the runtime reads the handler's object again.
@@ -75,11 +83,16 @@ export function reportGaps({ calls, handovers }: Findings, { declared }: Outline
   const gaps = [
     ...calls
       .filter(({ kinds }) => !kinds)
-      .map(({ file, line, method }) => ({
-        what: `${file}:${line}: the kind of this ${method} cannot be read from the code`,
-        example: `{ kind: TheKind, verbs: [${verbs[method].map((verb) => `'${verb}'`).join(', ')}] }`,
-        mayBeCovered: verbs[method].every((verb) => declared.some((grant) => grant.verbs.includes(verb))),
-      })),
+      .map(({ file, line, method }) => {
+        const subresource = subresourceCalls[method]?.subresource;
+        const [part, list] = [subresource ? `subresource: '${subresource}', ` : '', verbs[method].join("', '")];
+        const grants = subresource ? declared.filter((grant) => grant.subresource === subresource) : declared;
+        return {
+          what: `${file}:${line}: the kind of this ${method} cannot be read from the code`,
+          example: `{ kind: TheKind, ${part}verbs: ['${list}'] }`,
+          mayBeCovered: verbs[method].every((verb) => grants.some((grant) => grant.verbs.includes(verb))),
+        };
+      }),
     ...handovers.map(({ file, line, callee }) => ({
       what: `${file}:${line}: ${callee} gets the API client, and the requests of a package cannot be read`,
       example: "{ kind: TheKind, verbs: ['get'] }",

@@ -23,6 +23,12 @@ const kindCases: Record<string, [string, ...string[]]> = {
     ...['api.get secrets', 'api.list nodes', 'api.create configmaps', 'api.apply services', 'api.patch deployments'],
     ...['api.delete secrets', 'children.apply configmaps', 'children.ensure secrets'],
   ],
+  'each call on a subresource': [
+    handler(`api.evict(object.metadata); api.scale(Deployment, object.metadata, 1); api.token(object.metadata);
+      api.logs(object.metadata); api.exec(object.metadata, ['ls']); /a/.exec('a');`),
+    ...['api.evict pods', 'api.scale deployments', 'api.token serviceaccounts', 'api.logs pods', 'api.exec pods'],
+  ],
+  'a call with no kind, on what is only named like the client': ['export const f = (api: any) => api.token();'],
   'the same names on other things': [
     `const api = { get: (kind: unknown) => kind, list: () => [] }; api.get(Secret); api.list();
      new Map().get(Secret); const patch = (value: unknown) => value; patch({ status: 1 });`,

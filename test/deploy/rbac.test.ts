@@ -52,6 +52,20 @@ const cases: Record<string, [string, string, string[]]> = {
       `* deployments: ${ALL}`,
     ],
   ],
+  'subresources, and nothing of their objects': [
+    reconcile(`api.evict(object.metadata); api.logs(object.metadata); api.exec(object.metadata, ['ls']);
+      api.scale(Deployment, { name: 'web' }, 1); api.token({ name: 'reader', namespace: 'default' });`),
+    '',
+    [
+      ...[EVENTS, LEASES, ...WIDGETS, '* pods/eviction: create', '* pods/log: get', '* pods/exec: get create'],
+      ...['* deployments/scale[web]: patch', 'default serviceaccounts/token[reader]: create'],
+    ],
+  ],
+  'the deletion of a Job, whose finalizers are read first': [
+    `import { Job } from 'opgen/k8s'; ${reconcile('api.delete(Job, object.metadata); api.delete(Secret, object.metadata);')}`,
+    '',
+    [EVENTS, LEASES, ...WIDGETS, '* jobs: get delete', '* secrets: delete'],
+  ],
   'children that no owner reference can reach': [
     reconcile(
       `children.apply(Namespace, {}); children.apply(Secret, { metadata: { namespace: object.metadata.name } });

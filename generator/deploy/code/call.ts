@@ -7,6 +7,11 @@ export const methods = [
   'api.apply',
   'api.patch',
   'api.delete',
+  'api.evict',
+  'api.scale',
+  'api.token',
+  'api.logs',
+  'api.exec',
   'children.apply',
   'children.ensure',
   'patch',
@@ -14,6 +19,17 @@ export const methods = [
 ] as const;
 
 export type Method = (typeof methods)[number];
+
+const core = (plural: string): KindDefinition => ({ group: '', version: 'v1', plural, namespaced: true });
+
+/** The calls on a subresource. One that takes no kind has it here. */
+export const subresourceCalls: Readonly<Partial<Record<Method, { subresource: string; kind?: KindDefinition }>>> = {
+  'api.evict': { subresource: 'eviction', kind: core('pods') },
+  'api.scale': { subresource: 'scale' },
+  'api.token': { subresource: 'token', kind: core('serviceaccounts') },
+  'api.logs': { subresource: 'log', kind: core('pods') },
+  'api.exec': { subresource: 'exec', kind: core('pods') },
+};
 
 /** A namespace that a call may address. */
 export type Namespace =

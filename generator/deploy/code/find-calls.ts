@@ -1,6 +1,14 @@
 import { relative, sep } from 'node:path';
 import { ts } from 'ts-morph';
-import { type Call, type Findings, type Method, methods, type Namespace, type Place } from './call.js';
+import {
+  type Call,
+  type Findings,
+  type Method,
+  methods,
+  type Namespace,
+  type Place,
+  subresourceCalls,
+} from './call.js';
 import { type Keys, type Origin, originsOf } from './flow.js';
 import { Kinds } from './kinds.js';
 import { type Code, descendantsOf, isOpgens, readCode, variantsOf } from './program.js';
@@ -69,8 +77,9 @@ class CallReader {
     const traced = originsOf(this.#references, callee).flatMap((origin) => {
       if (origin.type === 'context') return methodNamed(origin.keys.join('.'));
       if (origin.type === 'absent' || !(type.flags & ts.TypeFlags.Any) || !ts.isParameter(origin.node)) return [];
-      // An untyped parameter whose callers are unknown: only its name is left to go by.
-      return methodNamed([origin.node.name.getText(), ...origin.keys].slice(-2).join('.'));
+      // An untyped parameter whose callers are unknown: only its name is left to go by. A kind must bear that out.
+      const guesses = methodNamed([origin.node.name.getText(), ...origin.keys].slice(-2).join('.'));
+      return guesses.filter((method) => !subresourceCalls[method]?.kind);
     });
     return [...new Set(traced)];
   }
@@ -103,7 +112,8 @@ class CallReader {
         touches,
       };
     }
-    const [kind, target, patch] = given;
+    const implied = subresourceCalls[method]?.kind;
+    const [kind, target, patch] = implied ? [undefined, ...given] : given;
     const within = /create|apply/.test(method) ? ['metadata'] : [];
     const isPlainName = method === 'children.ensure' && target && this.#isString(target);
     const names = this.#origins(target, [...within, 'name']).map(literalOf);
@@ -114,10 +124,10 @@ class CallReader {
       .map(namespaceOf)
       .map((namespace): Namespace => (hasOwner && namespace.is === "the object's" ? { is: 'unknown' } : namespace));
     // The API server does not know the name when it authorizes a create, and a list has none.
-    const isNamed = /^api\.(get|apply|patch|delete)/.test(method) && target && ts.isObjectLiteralExpression(target);
+    const isNamed = /^api\.(?!create|list)/.test(method) && target && ts.isObjectLiteralExpression(target);
     return {
       method,
-      kinds: this.#kinds.of(kind),
+      kinds: implied ? [implied] : this.#kinds.of(kind),
       namespaces: namespaces.length > 0 ? namespaces : [{ is: 'omitted' }],
       names: isNamed && names.length > 0 && names.every((name) => name !== undefined) ? names : undefined,
       hasOwner,

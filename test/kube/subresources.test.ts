@@ -1,0 +1,167 @@
+// With no node. containers.test.ts has what logs and exec do once a Pod has one.
+import { join } from 'node:path';
+import { on } from 'opgen';
+import * as k8s from 'opgen/k8s';
+import { testOperator } from 'opgen/testing';
+import { expect, test } from 'vitest';
+import { createApi } from '../../runtime/kube/api.js';
+import { connect } from '../../runtime/kube/client.js';
+import { applyManifests } from '../../runtime/kube/manifests.js';
+import { generated } from '../deploy/project.js';
+import { crdOf, Late, messages, useWorlds, Widget } from '../runtime/world.js';
+
+const worldOf = useWorlds();
+
+const labels = { app: 'a' };
+const pod = { spec: { containers: [{ name: 'db', image: 'a' }] } };
+const workload = { spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, ...pod } } };
+
+async function through(world, { onTestFinished }, scope = {}, options = {}) {
+  const proxy = await world.proxy();
+  const client = await connect({ kubeconfig: proxy.kubeconfig, ...options });
+  onTestFinished(() => client.close());
+  return { proxy, client, api: createApi(client, { fieldManager: 'test', namespace: world.namespace, ...scope }) };
+}
+
+test('an eviction that a budget forbids fails at once, and one that is throttled is tried again', async (context) => {
+  const world = await worldOf(context);
+  const { proxy, api } = await through(world, context);
+  const { metadata } = await world.make(k8s.Pod, 'a', pod, { labels });
+  const running = { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] };
+  await world.edit(k8s.Pod, 'a', { status: running });
+  await world.make(k8s.PodDisruptionBudget, 'quorum', { spec: { minAvailable: 1, selector: { matchLabels: labels } } });
+  const budget = (status) => world.edit(k8s.PodDisruptionBudget, 'quorum', { status });
+  await budget({ observedGeneration: 1, currentHealthy: 1, desiredHealthy: 1, disruptionsAllowed: 0 });
+
+  await expect(api.evict(metadata)).rejects.toMatchObject({
+    code: 429,
+    message: expect.stringMatching(/Pod world-\d+\/a cannot be evicted now.*quorum/),
+    causes: [{ reason: 'DisruptionBudget' }],
+  });
+  expect(proxy.requests).toHaveLength(1);
+
+  await budget({ currentHealthy: 3, disruptionsAllowed: 2 });
+  await expect(api.evict({ name: 'a', uid: 'an-earlier-pod' })).rejects.toMatchObject({ code: 409 });
+  const throttle = proxy.inject({ subresource: 'eviction' }, { status: 429 }, { times: 1 });
+  expect([await api.evict({ name: 'a' }), throttle.hits]).toEqual([true, 1]);
+  expect([await world.read(k8s.Pod, 'a'), await api.evict(metadata)]).toEqual([undefined, false]);
+});
+
+test('scale sets the replicas of any kind with that subresource, and keeps the Scale out of the cache', async (context) => {
+  const { api, client, make, read, start } = await worldOf(context);
+  const seen = [];
+  const grow = on.reconcile(k8s.Deployment, async ({ object, api }) => {
+    seen.push([object.kind, object.spec.replicas]);
+    if (object.spec.replicas < 2) await api.scale(k8s.Deployment, object.metadata, 2);
+  });
+  const t = await start({ grow });
+  await make(k8s.Deployment, 'a', workload);
+  await t.settle();
+  expect(seen).toEqual([1, 2].map((replicas) => ['Deployment', replicas]));
+
+  const crd = crdOf(Late);
+  crd.spec.versions[0].subresources.scale = { specReplicasPath: '.spec.size', statusReplicasPath: '.status.size' };
+  await applyManifests(client, [crd]);
+  await make(Late, 'a', { spec: { size: 2 } });
+  await api.patch(Late, { name: 'a' }, { status: { size: 2 } });
+  expect(await api.scale(Late, { name: 'a' }, 0)).toEqual({ replicas: 0, current: 2 });
+  expect((await read(Late, 'a')).spec.size).toBe(0);
+
+  await make(Widget, 'a');
+  for (const kind of [Widget, k8s.DaemonSet])
+    await expect(api.scale(kind, { name: 'a' }, 1)).rejects.toThrow('has no scale subresource');
+  await expect(api.scale(Late, { name: 'b' }, 1)).rejects.toMatchObject({ reason: 'NotFound' });
+  for (const count of [Number.NaN, -1, 1.5, undefined])
+    await expect(api.scale(Late, { name: 'a' }, count)).rejects.toThrow('a whole number');
+});
+
+test('a token has the audience, the lifetime and the bond that were asked for', async (context) => {
+  const { api, make, namespace } = await worldOf(context);
+  await make(k8s.ServiceAccount, 'reader');
+  const boundTo = await make(k8s.Secret, 'bond');
+  const { token, expiresAt } = await api.token({ name: 'reader' }, { audiences: ['vault'], duration: '20m', boundTo });
+  const { status } = await api.create(k8s.TokenReview, { spec: { token, audiences: ['vault'] } });
+  expect(status.user.username).toBe(`system:serviceaccount:${namespace}:reader`);
+  const claims = JSON.parse(Buffer.from(token.split('.')[1], 'base64url'));
+  expect([claims.exp - claims.iat, claims['kubernetes.io'].secret.uid]).toEqual([1200, boundTo.metadata.uid]);
+  expect(Math.abs(expiresAt / 1000 - claims.exp)).toBeLessThanOrEqual(1);
+  await expect(api.token({ name: 'reader' }, { duration: '1m' })).rejects.toThrow('10 minutes');
+  await expect(api.token({ name: 'reader' }, { audience: 'vault' })).rejects.toThrow('has no option "audience"');
+});
+
+test("only logs passes a replica's guard against writes, and none outlives its signal", async (context) => {
+  const world = await worldOf(context);
+  const { metadata } = await world.make(k8s.Pod, 'a', pod);
+  const calls = (api) => [
+    api.evict(metadata),
+    api.scale(k8s.Deployment, metadata, 1),
+    api.token(metadata),
+    api.exec(metadata, ['ls']),
+    api.logs(metadata),
+  ];
+  const outcomes = (api) => Promise.all(calls(api).map((call) => call.catch(({ message }) => message)));
+  const guard = () => {
+    throw new Error('not active');
+  };
+  const guarded = await through(world, context, { writes: { guard } });
+  expect(await outcomes(guarded.api)).toEqual([...Array(4).fill('not active'), '']);
+
+  const handler = new AbortController();
+  const { api, proxy } = await through(world, context, { writes: { signal: handler.signal } });
+  proxy.inject({}, { stall: true });
+  const stalled = outcomes(api);
+  await expect.poll(() => proxy.requests).toHaveLength(5);
+  handler.abort(new Error('stopped'));
+  expect(await stalled).toEqual(Array(5).fill('stopped'));
+  await expect.poll(() => proxy.connections).toBe(0);
+});
+
+test('exec renews refused credentials, gives up on silence, and ends with its client', async (context) => {
+  const world = await worldOf(context);
+  const { metadata } = await world.make(k8s.Pod, 'a', pod);
+  const { api, proxy, client } = await through(world, context);
+  proxy.inject({ subresource: 'exec' }, { status: 401 }, { times: 1 });
+  await expect(api.exec(metadata, ['ls'])).rejects.toThrow('does not have a host assigned');
+  proxy.inject({}, { stall: true });
+  const open = api.exec(metadata, ['ls']);
+  await expect.poll(() => proxy.requests).toHaveLength(3);
+  client.close();
+  await expect(open).rejects.toThrow('has been closed');
+
+  const hasty = await through(world, context, {}, { timeout: 100 });
+  hasty.proxy.inject({}, { stall: true });
+  await expect(hasty.api.exec(metadata, ['ls'])).rejects.toThrow(
+    'may have run or still be running: no answer in 100ms',
+  );
+  for (const command of ['ls -l', [], ['ls', undefined]])
+    await expect(world.api.exec(metadata, command)).rejects.toThrow('a list of strings');
+  await expect(world.api.logs(metadata, { maxBytes: 0 })).rejects.toThrow('above 0');
+});
+
+const everyCall = `export const h = on.create(Widget, async ({ api, object: { metadata }, log }) => {
+  const { stdout, exitCode } = await api.exec(metadata, ['dump', '--all'], { stdin: 'in' });
+  const { replicas } = await api.scale(Deployment, { name: 'a' }, 4);
+  const { token } = await api.token({ name: 'reader' });
+  const said = [stdout, exitCode, await api.logs(metadata, { tailLines: 1 }), replicas, token.length > 0];
+  log.info([...said, await api.evict({ name: 'a' })].join());
+});`;
+
+test("the derived rules carry every call, and a test answers in the containers' place", async (context) => {
+  const { plane, make, namespace } = await worldOf(context);
+  const { root } = await generated(everyCall, `namespaces: ['${namespace}']`);
+  const { Widget } = await import(join(root, 'src/generated/index.ts'));
+  await using t = await testOperator((await import(join(root, 'src/operator.ts'))).default, {
+    controlPlane: plane,
+    project: root,
+    exec: ({ name }, command, { stdin }) => ({ stdout: `${name} ${command.join(' ')} ${stdin}`, exitCode: 3 }),
+    logs: ({ name }, { tailLines }) => `${name} ${tailLines}`,
+  });
+  const { metadata } = await make(k8s.Pod, 'a', pod);
+  await expect(t.api.exec(metadata, ['ls'], { container: 'typo' })).rejects.toThrow('typo is not valid');
+  await expect(t.api.logs({ name: 'missing' })).rejects.toMatchObject({ reason: 'NotFound' });
+  await expect(t.api.exec(metadata, ['ls'], { maxBytes: 2 })).rejects.toThrow('more than 2 bytes');
+  await Promise.all([make(k8s.Deployment, 'a', workload), make(k8s.ServiceAccount, 'reader')]);
+  await make(Widget, 'a', { spec: { size: 1 } });
+  await t.settle();
+  expect(messages(t, 'info')).toContain('a dump --all in,3,a 1,4,true,true');
+});
