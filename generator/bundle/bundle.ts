@@ -8,6 +8,7 @@ import type { Operator } from '../../runtime/operator.js';
 import { OPERATOR_FILE } from '../project/layout.js';
 import type { Project } from './project.js';
 import { withoutUnusedCalls } from './unused-calls.js';
+import { withoutUnusedOptions } from './unused-options.js';
 
 export const bundleName = 'operator.mjs';
 
@@ -68,7 +69,7 @@ export function bundleOptions(project: Project, form: keyof typeof endings): Bui
         setup: ({ onResolve }) => onResolve({ filter: /^opgen:/ }, ({ path }) => ({ path: own[path] })),
       },
       // A module may run with its developer's rights, or before deploy/ has caught up.
-      ...(form === 'program' ? [withoutUnusedCalls(project)] : []),
+      ...(form === 'program' ? [withoutUnusedCalls(project), withoutUnusedOptions(project)] : []),
     ],
   };
 }

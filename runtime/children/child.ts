@@ -12,6 +12,8 @@ export interface Child {
   readonly ref: ObjectRef;
   readonly owner: Owner;
   readonly keep: boolean | undefined;
+  /** The handler has asked to wait for it, and is one that its changes wake. */
+  readonly waits: boolean;
 }
 
 /** As `configmaps/namespace/name`. */

@@ -7,18 +7,23 @@ import type { ObjectHandler, ReconcileHandler } from '../handlers/handler.js';
 import type { Host } from '../handlers/host.js';
 import { type Api, resourceOf } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
-import { resourceName } from '../kube/kind.js';
+import { resourceName, type SomeKind } from '../kube/kind.js';
 import { isApplyBy, type ManagedFieldsEntry, managedFieldsPatch, withEntriesHandedTo } from '../kube/managed-fields.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
 import { viewOfObject } from '../state/form.js';
 import { logFor } from '../telemetry/log.js';
+import { ChildCalls } from './calls.js';
 import { type AnyKind, type Child, type Input, idOf } from './child.js';
 import { holdsAll } from './drift.js';
 import { isCreationBy, marksOn, placeOfMark } from './marks.js';
 import { applyOverObstacles } from './obstacles.js';
+import { wait } from './options/wait.js';
 import type { OwnerIndex } from './owners.js';
 import { prune } from './prune.js';
+import { digestOfStatus, hasUndatedStatus, waitingFor } from './status.js';
 import { type Author, digestOf, markOf, wantedOf } from './wanted.js';
+
+type Make = () => Input | Promise<Input>;
 
 /** No object has this version, so an apply that names it can create one and cannot overwrite one. */
 const NO_VERSION = '1';
@@ -26,6 +31,7 @@ const MOST_TRIES = 4;
 
 /** `children` for one run of a handler. */
 export class ChildClient implements Children {
+  readonly calls = new ChildCalls();
   readonly #applied = new Set<string>();
   readonly #ensured = new Set<string>();
 
@@ -38,8 +44,28 @@ export class ChildClient implements Children {
     private readonly lateness: () => Error | undefined,
   ) {}
 
-  readonly apply = (async (kind: AnyKind, input: Input, options?: ChildOptions): Promise<KubeObject> => {
-    const child = await this.#place(kind, input.metadata ?? {}, options);
+  readonly apply = ((kind: AnyKind, input: Input, options: ChildOptions = {}) =>
+    this.#call(kind, input.metadata ?? {}, options, (child) => this.#applyToLatest(child, input))) as Children['apply'];
+
+  readonly ensure = ((kind: AnyKind, name: string | ObjectRef, make: Make, options: ChildOptions = {}) =>
+    this.#call(kind, typeof name === 'string' ? { name } : name, options, (child) =>
+      this.#ensure(child, make),
+    )) as Children['ensure'];
+
+  #call(
+    kind: AnyKind,
+    ref: Partial<ObjectRef>,
+    options: ChildOptions,
+    write: (child: Child) => Promise<KubeObject>,
+  ): Promise<KubeObject> {
+    const call = async (): Promise<KubeObject> => {
+      const child = await this.#place(kind, ref, options);
+      return options.wait ? wait(this.host.client, this.owners, child, options.wait, () => write(child)) : write(child);
+    };
+    return this.calls.follow(call(), this.handler.type === 'reconcile' && Boolean(options.wait));
+  }
+
+  async #applyToLatest(child: Child, input: Input): Promise<KubeObject> {
     let live = await this.#read(child);
     for (let tries = 1; ; tries++) {
       try {
@@ -47,18 +73,13 @@ export class ChildClient implements Children {
       } catch (error) {
         const isOutdated = hasCode(error, 409) || (hasCode(error, 422) && error.message.includes('metadata.uid'));
         if (!isOutdated || tries === MOST_TRIES) throw error;
-        live = await this.api.get(kind, child.ref);
+        live = await this.api.get(child.kind, child.ref);
       }
     }
-  }) as Children['apply'];
+  }
 
-  readonly ensure = (async (
-    kind: AnyKind,
-    name: string | ObjectRef,
-    make: () => Input | Promise<Input>,
-    options?: ChildOptions,
-  ): Promise<KubeObject> => {
-    const child = await this.#place(kind, typeof name === 'string' ? { name } : name, options);
+  async #ensure(child: Child, make: Make): Promise<KubeObject> {
+    const { kind } = child;
     this.#ensured.add(idOf(kind, child.ref));
     const create = async (): Promise<KubeObject> => {
       const count = this.#pace(child, 'ensured', undefined);
@@ -78,7 +99,7 @@ export class ChildClient implements Children {
     const found = (await this.#read(child)) ?? (await create());
     const live = await this.#claim(child, found);
     return live ? this.#noteEnsured(child, await this.owners.ownership.block(child, live)) : found;
-  }) as Children['ensure'];
+  }
 
   async prune(ownPatches: readonly JsonObject[]): Promise<void> {
     await prune(this.owners, this.api, this.handler as ReconcileHandler, this.object, this.#applied, ownPatches);
@@ -87,7 +108,7 @@ export class ChildClient implements Children {
   async #place(
     kind: AnyKind,
     { name, namespace: given }: Partial<ObjectRef>,
-    { owner = this.object, keep }: ChildOptions = {},
+    { owner = this.object, keep, wait }: ChildOptions,
   ): Promise<Child> {
     // The run's prune has not seen it, and the next one would delete it.
     const late = this.lateness();
@@ -109,10 +130,14 @@ export class ChildClient implements Children {
       );
     }
     this.#applied.add(idOf(kind, ref));
-    return { kind, ref, owner, keep };
+    const { handler } = this;
+    const isOwned = (other: SomeKind): boolean => resourceName(other) === resourceName(kind);
+    const isWatched = handler.type === 'reconcile' && (handler as ReconcileHandler).owns.some(isOwned);
+    return { kind, ref, owner, keep, waits: isWatched && Boolean(wait) };
   }
 
   #claim(child: Child, live: KubeObject): Promise<KubeObject | undefined> {
+    if (live.metadata.deletionTimestamp && child.waits) throw waitingFor(this.owners, child, live, 'being deleted');
     const { name, namespace, uid } = this.object.metadata;
     const maker = { resource: resourceName(this.handler.kind), name, namespace, uid };
     return this.owners.ownership.claim(child, maker, live, this.owners.formerOwnerOf(live));
@@ -154,6 +179,8 @@ export class ChildClient implements Children {
       return applyOverObstacles(api, fieldManager, child, overlay(wanted.manifest, { metadata: guard }));
     });
     count(applied);
+    if (live && live.metadata.generation !== applied.metadata.generation && hasUndatedStatus(applied))
+      owners.formerStatuses.set(applied.metadata.uid, digestOfStatus(applied));
     if (wanted.isAppliedTo(applied)) owners.applied.delete(idOfApply(applied));
     else owners.applied.set(idOfApply(applied), wanted.digest);
     return applied;

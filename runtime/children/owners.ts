@@ -30,6 +30,8 @@ export class OwnerIndex {
   readonly applied = new BoundedMap<string, string>(MOST_APPLIES);
   /** By uid, the children that a handler has ensured and that another one has marked, with the mark to give them. */
   readonly ensured = new Map<string, ChildMark>();
+  /** By uid, a digest of the status that a child had when an apply last changed its spec. */
+  readonly formerStatuses = new BoundedMap<string, string>(MOST_APPLIES);
   /** The removals of a former handler's fields that are not worth another try. */
   readonly refusedRemovals = new BoundedMap<string, true>(MOST_APPLIES);
   readonly #made = new Multimap<Made>();

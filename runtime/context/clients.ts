@@ -63,6 +63,22 @@ export class RunClients {
     return this.#children;
   }
 
+  get hasWaited(): boolean {
+    return this.#children?.calls.hasWaited ?? false;
+  }
+
+  /** Calls the handler. A child that it has waited for overrules what it returns or throws. */
+  async conclude(handle: () => unknown): Promise<unknown> {
+    let value: unknown;
+    try {
+      value = await handle();
+    } catch (reason) {
+      if (!this.#children) throw reason;
+      return this.#children.calls.conclude({ status: 'rejected', reason });
+    }
+    return this.#children ? this.#children.calls.conclude({ status: 'fulfilled', value }) : value;
+  }
+
   abort(reason: unknown): void {
     this.stopped ??= { reason };
     this.#controller?.abort(reason);

@@ -24,6 +24,10 @@ import { StepRunner, type StepStore } from './steps.js';
 export interface RunChildren extends Children {
   /** Deletes the children of earlier runs that this one has not applied. It has sent `ownPatches` for its object. */
   prune(ownPatches: readonly JsonObject[]): Promise<void>;
+  readonly calls: {
+    readonly hasWaited: boolean;
+    conclude(ended: PromiseSettledResult<unknown>): Promise<unknown>;
+  };
 }
 
 /** What the manager gives to every run of a handler. */
@@ -110,7 +114,9 @@ export class Invocation {
     try {
       for (const signal of signals) if (signal.aborted) abort(signal.reason);
       this.clients.throwIfAborted();
-      const value = await this.host.within(() => metered(run, () => handler.fn(this.#context() as never)));
+      const value = await this.clients.conclude(() =>
+        this.host.within(() => metered(run, () => handler.fn(this.#context() as never))),
+      );
       if (after) await this.steps.settled();
       if (!this.clients.stopped) await after?.(value);
       result = { type: 'success', value };
@@ -206,6 +212,8 @@ export class Invocation {
   #lateness(what: string): UserError | undefined {
     if (!this.#hasEnded) return undefined;
     const error = new UserError(`${what} came after the handler had ended, and was not made. Is an await missing?`);
+    // A branch of `Promise.all` may outlast a run that another branch has ended. A later run goes through it again.
+    if (this.clients.hasWaited) return error;
     this.log.error(error.message, { stack: error.stack });
     this.#warn('HandlerFailed', error.message);
     return error;

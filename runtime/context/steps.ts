@@ -3,7 +3,7 @@ import { limiter } from '../common/async.js';
 import { messageOf, rejectUnknown } from '../common/errors.js';
 import { isObject, own, put } from '../diff/json.js';
 import type { EachOptions } from '../handlers/context.js';
-import { PermanentError, TemporaryError } from '../handlers/failure.js';
+import { PermanentError, TemporaryError, WaitingError } from '../handlers/failure.js';
 import type { Steps } from '../state/state.js';
 
 interface Scope {
@@ -157,7 +157,9 @@ export class StepRunner {
     const failures = results.flatMap((result, position) =>
       result.status === 'rejected' ? { key: keys[position] ?? '', error: result.reason } : [],
     );
-    if (failures.length > 0) throw failureOfItems(id, failures, items.length);
+    const real = failures.filter(({ error }) => !(error instanceof WaitingError));
+    if (real.length > 0) throw failureOfItems(id, real, items.length);
+    if (failures.length > 0) throw failures.at(-1)?.error;
     return results.map((result) => (result as PromiseFulfilledResult<unknown>).value);
   }
 }

@@ -24,11 +24,16 @@ export interface Owner {
   readonly metadata: { readonly name: string; readonly uid: string; readonly namespace?: string | undefined };
 }
 
-export interface ChildOptions {
+export interface ChildOptions<T = KubeObject> {
   /** The handler's object by default. */
   readonly owner?: Owner;
   /** Exempts the child from `prune`. */
   readonly keep?: boolean;
+  /**
+   * Ends the run as waiting unless the child is ready, by `readiness` or by your test. Its next change runs the handler
+   * again. A child that has failed fails the run. For `on.reconcile`, with the kind in `owns`.
+   */
+  readonly wait?: boolean | ((child: T) => boolean | undefined) | undefined;
 }
 
 type Unnamed<Input> = { [Key in keyof Manifest<Input> as Exclude<Key, 'metadata'>]: Manifest<Input>[Key] } & Partial<
@@ -41,14 +46,14 @@ export interface Children {
   apply<T extends KubeObject, Input>(
     kind: Kind<T, Input>,
     input: NoInfer<Manifest<Input>>,
-    options?: ChildOptions,
+    options?: ChildOptions<NoInfer<T>>,
   ): Promise<T>;
   /** Makes the child once and never overwrites it, as a generated password needs. */
   ensure<T extends KubeObject, Input>(
     kind: Kind<T, Input>,
     name: string | ObjectRef,
     make: () => NoInfer<Unnamed<Input> | Promise<Unnamed<Input>>>,
-    options?: ChildOptions,
+    options?: ChildOptions<NoInfer<T>>,
   ): Promise<T>;
 }
 

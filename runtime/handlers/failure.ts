@@ -22,6 +22,22 @@ export class PermanentError extends Error {
   override readonly name: string = 'PermanentError';
 }
 
+/** A child that the handler waits for has failed. */
+export class NotReadyError extends PermanentError {}
+
+/** Ends a reconcile handler that has to wait for a child. That is no failure. */
+export class WaitingError extends Error {
+  override readonly name: string = 'WaitingError';
+
+  /** `recheckIn` is for a child whose changes no watch may show. */
+  constructor(
+    message: string,
+    readonly recheckIn: number,
+  ) {
+    super(message);
+  }
+}
+
 export interface FailureOptions {
   /** Attempts in all before it gives up, as on a PermanentError. Unlimited by default. */
   readonly attempts?: number;

@@ -21,7 +21,7 @@ interface Condition {
 }
 
 /** A custom kind's status may have any shape. */
-type Judged = KubeObject & { readonly status?: { observedGeneration?: unknown; conditions?: unknown } };
+export type Judged = KubeObject & { readonly status?: { observedGeneration?: unknown; conditions?: unknown } };
 
 /** A cluster's autoscaler gets this long to find a Pod a node. */
 const SCHEDULING_WINDOW = 15_000;
@@ -29,7 +29,7 @@ const SCHEDULING_WINDOW = 15_000;
 const ready = (message: string): Readiness => ({ ready: true, failed: false, message });
 const waiting = (message: string): Readiness => ({ ready: false, failed: false, message });
 const failed = (message: string): Readiness => ({ ready: false, failed: true, message });
-const unseen = (): Readiness => waiting('its controller has not seen the latest change');
+export const unseen = (): Readiness => waiting('its controller has not seen the latest change');
 
 /** Judges an object of any kind by its status. */
 export const readiness = (object: KubeObject): Readiness => readinessAt(object, Date.now());
@@ -53,11 +53,14 @@ export function conditionsOf({ status }: Judged): Condition[] {
   return Array.isArray(status?.conditions) ? status.conditions.filter(Boolean) : [];
 }
 
-const conditionOf = (object: Judged, type: string, status?: string): Condition | undefined =>
+export const conditionOf = (object: Judged, type: string, status?: string): Condition | undefined =>
   conditionsOf(object).find((it) => it.type === type && (status === undefined || it.status === status));
 
 /** Some kinds write the number as a string. What is no number, such as a hash, tells nothing. */
-function isStale({ metadata: { generation } }: Judged, part: { observedGeneration?: unknown } | undefined): boolean {
+export function isStale(
+  { metadata: { generation } }: Judged,
+  part: { observedGeneration?: unknown } | undefined,
+): boolean {
   const observed = String(part?.observedGeneration);
   return generation !== undefined && /^-?\d+$/.test(observed) && Number(observed) !== generation;
 }
