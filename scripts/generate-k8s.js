@@ -1,5 +1,5 @@
-// Writes runtime/k8s/ from a local API server's discovery and OpenAPI documents: npm run generate:k8s.
-// It takes their facts (fields, types and enums) and none of their prose.
+// Writes runtime/k8s/ and generator/emit/k8s-parts.ts from a local API server's discovery and OpenAPI documents:
+// npm run generate:k8s. It takes their facts (fields, types and enums) and none of their prose.
 import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
@@ -25,6 +25,12 @@ const NULLABLE = new Set([
 ]);
 // Where two groups have a type of one name, a kind keeps it, and otherwise the first of these. The other gets a prefix.
 const PREFERRED = ['core.v1', 'rbac.v1', 'autoscaling.v2', 'admissionregistration.v1'];
+
+// CRDs embed the specs of these kinds, or parts of them.
+const EMBEDDED = `apps.v1.DaemonSet apps.v1.Deployment apps.v1.StatefulSet autoscaling.v2.HorizontalPodAutoscaler
+  batch.v1.CronJob core.v1.Service networking.v1.Ingress networking.v1.NetworkPolicy policy.v1.PodDisruptionBudget`.split(
+  /\s+/,
+);
 
 const scalar = (...types) => ({ form: 'scalar', types });
 /** `io.k8s.api.apps.v1.Deployment` as `apps.v1.Deployment`. */
@@ -152,12 +158,40 @@ async function groupModule(group) {
   return parts.join('\n');
 }
 
-const groups = [...new Set(ids.map(groupOf))].sort();
-const files = new Map([['index', groups.map((group) => `export * from './${group}.js';\n`).join('')]]);
-for (const group of groups) files.set(group, await groupModule(group));
+/** The types that CRDs embed, as data for the generator. */
+function partsModule() {
+  const partOf = (type, id) => {
+    if (type.form === 'nullable') return partOf(type.of, id);
+    if (type.form === 'object') return { part: embeddedName(id) };
+    if (type.of) return { [type.form]: partOf(type.of, id) };
+    return type.form === 'enum' ? { enum: type.values } : (type.code ?? type.types.join(' | '));
+  };
+  const parts = new Set(EMBEDDED.map((id) => `${id}Spec`));
+  const lines = [];
+  for (const owner of parts) {
+    // A claim template's conditions would be taken for every CRD's own.
+    const own = fields.get(owner).filter(({ key }) => !(kinds.has(owner) && key === 'status'));
+    for (const { id } of own) if (id) parts.add(id);
+    const part = {
+      fields: Object.fromEntries(own.map(({ key, type, id }) => [key, partOf(type, id)])),
+      required: own.filter(({ required }) => required).map(({ key }) => key),
+    };
+    lines.push(`  ${embeddedName(owner)}: ${JSON.stringify(part)},\n`);
+  }
+  return `/** A type that has no fields is given as TypeScript. */
+export type PartType = string | { enum: string[] } | { list: PartType } | { map: PartType } | { part: string };
 
-for (const [name, body] of files) {
-  const path = fileURLToPath(new URL(`../runtime/k8s/${name}.ts`, import.meta.url));
-  const text = `// Generated from the API of Kubernetes ${release} by npm run generate:k8s. Do not edit.\n${body}`;
-  writeFileSync(path, text);
+export const PARTS: Record<string, { fields: Record<string, PartType>; required: string[] }> = {
+${lines.sort().join('')}};
+`;
 }
+
+function write(path, body) {
+  const text = `// Generated from the API of Kubernetes ${release} by npm run generate:k8s. Do not edit.\n${body}`;
+  writeFileSync(fileURLToPath(new URL(`../${path}`, import.meta.url)), text);
+}
+
+const groups = [...new Set(ids.map(groupOf))].sort();
+write('runtime/k8s/index.ts', groups.map((group) => `export * from './${group}.js';\n`).join(''));
+for (const group of groups) write(`runtime/k8s/${group}.ts`, await groupModule(group));
+write('generator/emit/k8s-parts.ts', partsModule());

@@ -19,6 +19,8 @@ export interface Interface {
   readonly open: boolean;
   /** The type that it extends. */
   readonly base?: string;
+  /** Declares it with `type`. The compiler lets such a type stand for a map, and never an interface. */
+  readonly isAlias?: boolean;
 }
 
 const WIDTH = 120;
@@ -35,7 +37,7 @@ export async function declareInterfaces(interfaces: readonly Interface[]): Promi
   const schemas = interfaces.flatMap(({ fields }) => fields.map(({ type }) => JSON.stringify(schemaOf(type))));
   await compileTypes([...new Set(schemas)].filter((schema) => !compiled.has(schema)));
   let next = 0;
-  return interfaces.map(({ name, doc, fields, open, base }) => {
+  return interfaces.map(({ name, doc, fields, open, base, isAlias }) => {
     const lines = fields.map((field) => {
       const type = compiled.get(schemas[next++] as string) as string;
       return (
@@ -43,6 +45,7 @@ export async function declareInterfaces(interfaces: readonly Interface[]): Promi
       );
     });
     if (open) lines.push('  [key: string]: unknown;\n');
+    if (isAlias) return `${comment(doc)}export type ${name} = {\n${lines.join('')}};\n`;
     return `${comment(doc)}export interface ${name}${base ? ` extends ${base}` : ''} {\n${lines.join('')}}\n`;
   });
 }

@@ -1,10 +1,11 @@
 import type { Crd, CrdVersion } from '../crd/model.js';
 import type { Doc } from './comments.js';
+import { EmbeddedTypes, isResourceList, usesK8s } from './embedded.js';
 import { declareInterfaces, type Field, type Interface } from './interfaces.js';
 import { declareKind, type KindFacts, kindInterface, STANDARD_FIELDS } from './kind.js';
 import { quote } from './literals.js';
 import { pascalCase, TypeNames } from './names.js';
-import { differsAsWritten, type Member, type Shape, Shapes, shapeIn } from './shapes.js';
+import { differsAsWritten, type Member, NO_DOC, type Shape, Shapes, shapeIn } from './shapes.js';
 
 /** A path at which a shape stands. */
 interface Place {
@@ -53,7 +54,8 @@ export async function kindModule(crd: Crd, version: CrdVersion, own: boolean): P
 
   const [read, written, ...rest] = await declareInterfaces(interfaces);
   return [
-    "import type * as opgen from 'opgen';\nimport { defineKind } from 'opgen';\n",
+    "import type * as opgen from 'opgen';\nimport { defineKind } from 'opgen';\n" +
+      (places.some(({ shape }) => usesK8s(shape)) ? "import type * as k8s from 'opgen/k8s';\n" : ''),
     read,
     written,
     declareKind(name, own ? { ...facts, own } : facts, { prose: '', tags }),
@@ -74,9 +76,12 @@ export const typeNamesOf = (crd: Crd, version: CrdVersion): Map<string, { read: 
   );
 
 function placesIn(crd: Crd, { schema, statusSubresource }: CrdVersion): [Place, ...Place[]] {
-  const members = new Shapes()
+  const shapes = new Shapes();
+  const embedded = new EmbeddedTypes(shapes);
+  const members = shapes
     .membersOf(schema)
     .filter(({ key }) => !STANDARD_FIELDS.includes(key))
+    .map((member) => ({ ...member, type: embedded.fit(member.type) }))
     // The server drops a status that is sent with the object, so it cannot be asked for.
     .map((member): Member => {
       const isDropped = statusSubresource && member.key === 'status' && member.presence === 'required';
@@ -115,20 +120,26 @@ function readForm({ name, shape, children }: Place): Interface {
       shapeName: children.get(key),
     }),
   );
-  return { name, doc: { prose: shape.description, tags: [] }, fields, open: shape.open };
+  return {
+    name,
+    doc: { prose: shape.description, tags: [] },
+    fields,
+    open: shape.open,
+    isAlias: isResourceList(shape),
+  };
 }
 
 function writtenForm({ name, shape, children }: Place): Interface {
   const fields = shape.members.map(
-    ({ key, type, doc, presence }): Field => ({
+    ({ key, type, written = type, doc, presence }): Field => ({
       key,
-      type,
+      type: written,
       doc,
       required: presence === 'required',
       shapeName: shapeIn(type)?.hasInputForm ? `${children.get(key)}Input` : children.get(key),
     }),
   );
-  return { name: `${name}Input`, doc: { prose: `${name} as written.`, tags: [] }, fields, open: shape.open };
+  return { name: `${name}Input`, doc: NO_DOC, fields, open: shape.open };
 }
 
 /** The written form as the read one and its differences, where that can be said. */

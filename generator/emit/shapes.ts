@@ -1,4 +1,5 @@
 import { own } from '../../runtime/diff/json.js';
+import { itemsOf } from '../../runtime/schema/schema.js';
 import { hasType, type Schema } from '../crd/model.js';
 import { type Doc, docOf } from './comments.js';
 
@@ -14,8 +15,10 @@ export type Type =
 export interface Member {
   readonly key: string;
   readonly type: Type;
+  /** Its type as written, where that is wider than as read. */
+  readonly written?: Type;
   readonly doc: Doc;
-  /** When the field is sure to be there: always, only once the server has read it in, or never. */
+  /** When the field counts as there: always, only as read, or never. */
   readonly presence: 'required' | 'defaulted' | 'optional';
 }
 
@@ -25,7 +28,7 @@ export interface Shape {
   readonly members: readonly Member[];
   /** Whether it keeps fields that it does not name. */
   readonly open: boolean;
-  /** Whether a default, here or below, makes it another type as written than as read. */
+  /** Whether a field, here or below, makes it another type as written than as read. */
   readonly hasInputForm: boolean;
   /** The description of a list's items or a map's values, which no field carries. */
   readonly description: string;
@@ -34,7 +37,7 @@ export interface Shape {
 export const code = (text: string): Type => ({ form: 'code', code: text });
 export const NO_DOC: Doc = { prose: '', tags: [] };
 
-const UNKNOWN = code('unknown');
+export const UNKNOWN = code('unknown');
 const STRING: Type = { form: 'scalar', types: ['string'] };
 const EMBEDDED_MEMBERS: readonly Member[] = [
   { key: 'apiVersion', type: STRING, doc: NO_DOC, presence: 'required' },
@@ -46,8 +49,8 @@ const EMBEDDED_MEMBERS: readonly Member[] = [
 export const shapeIn = (type: Type): Shape | undefined =>
   type.form === 'object' ? type.shape : 'of' in type ? shapeIn(type.of) : undefined;
 
-export const differsAsWritten = ({ presence, type }: Member): boolean =>
-  presence === 'defaulted' || Boolean(shapeIn(type)?.hasInputForm);
+export const differsAsWritten = ({ presence, type, written }: Member): boolean =>
+  presence === 'defaulted' || written !== undefined || Boolean(shapeIn(type)?.hasInputForm);
 
 /** Turns schemas into types, and finds the shapes that repeat among them. */
 export class Shapes {
@@ -74,7 +77,7 @@ export class Shapes {
   }
 
   #nonNullTypeOf(schema: Schema, description: string): Type {
-    if (schema.type === 'array') return { form: 'list', of: this.#innerTypeOf(schema.items) };
+    if (schema.type === 'array') return { form: 'list', of: this.#innerTypeOf(itemsOf(schema)) };
     if (schema.type === 'object') return this.#objectTypeOf(schema, description);
     if (schema.enum?.length && schema.enum.every((value) => typeof value !== 'object' || value === null)) {
       const values = schema.enum
@@ -98,16 +101,17 @@ export class Shapes {
       members = [...standard, ...members.filter(({ key }) => !standard.some((member) => member.key === key))];
     }
     const open = Boolean(schema['x-kubernetes-preserve-unknown-fields'] || schema.additionalProperties);
-    if (members.length > 0) return { form: 'object', shape: this.#shapeOf(members, open, description) };
+    if (members.length > 0) return { form: 'object', shape: this.shapeOf(members, open, description) };
     return { form: 'map', of: open ? this.#innerTypeOf(schema.additionalProperties) : code('never') };
   }
 
-  #shapeOf(members: Member[], open: boolean, description: string): Shape {
+  shapeOf(members: readonly Member[], open: boolean, description: string): Shape {
     const signature = JSON.stringify([
       open,
-      members.map(({ key, type, doc, presence }) => [
+      members.map(({ key, type, written, doc, presence }) => [
         key,
         signatureOf(type),
+        written && signatureOf(written),
         this.#idOf(doc.prose),
         doc.tags,
         presence,

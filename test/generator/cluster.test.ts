@@ -6,6 +6,7 @@ import { mainVersion } from '../../generator/crd/model.js';
 import { findCrds } from '../../generator/crd/read.js';
 import { sourcesAt } from '../../generator/crd/sources.js';
 import { toYaml } from '../../generator/crd/yaml-schema.js';
+import { generateTypes } from '../../generator/project/generate.js';
 import { sampleOf } from '../../generator/project/sample.js';
 import * as k8s from '../../runtime/k8s/index.js';
 import { createApi } from '../../runtime/kube/api.js';
@@ -15,7 +16,21 @@ import { startControlPlane } from '../../runtime/testing/index.js';
 import { kubectl } from '../support/kubectl.js';
 import { sized } from '../support/size.js';
 import { awkwardKinds } from './awkward-kinds.js';
-import { checked, crd, folder, hasShared, object, opgen, read, shared, source, string, typeErrors } from './support.js';
+import { pruningCases, STRAY } from './pruning-cases.js';
+import {
+  checked,
+  crd,
+  folder,
+  hasShared,
+  object,
+  opgen,
+  read,
+  shared,
+  source,
+  string,
+  typeErrors,
+  write,
+} from './support.js';
 
 const plane = await startControlPlane();
 const client = await connect({ kubeconfig: plane.kubeconfig });
@@ -102,6 +117,49 @@ describe('samples', () => {
   ])('say so when a schema %s', (_, field) => {
     const impossible = checked(crd('Hard', object({ field }, { required: ['field'] })));
     expect(sampleOf(impossible, impossible.versions[0]).isValid).toBe(false);
+  });
+});
+
+describe('pruning', () => {
+  test('keeps just the fields that the types have room for', async () => {
+    const cases = pruningCases(sized(120, 1500));
+    const manifests = cases
+      .map((_, index) => index)
+      .filter((index) => index % 60 === 0)
+      .map((start) => {
+        const fields = cases.slice(start, start + 60).map(({ schema }, index) => [`f${start + index}`, schema]);
+        return crd(`Pruned${start / 60}`, object(Object.fromEntries(fields)));
+      });
+    await applyManifests(client, manifests);
+    const dir = folder();
+    await generateTypes(join(dir, 'types'), { sources: manifests.map((manifest) => source(manifest)) });
+
+    const lines: { code: string; compiles: boolean; about: unknown }[] = [];
+    for (const [index, { schema, values }] of cases.entries()) {
+      const { kind, plural } = manifests[Math.floor(index / 60)]?.spec.names ?? {};
+      const path = `/apis/example.com/v1/namespaces/default/${plural}`;
+      const add = (form, value, compiles) => {
+        const type = `NonNullable<kinds.${kind}${form}['spec']>['f${index}']`;
+        const code = `export const v${lines.length}: ${type} = ${JSON.stringify(value)};`;
+        lines.push({ code, compiles, about: JSON.stringify({ form, schema, value }) });
+      };
+      for (const { value, isTyped } of values) {
+        const body = { apiVersion: 'example.com/v1', kind, metadata: { name: 'a' }, spec: { [`f${index}`]: value } };
+        const answer = await client.request<typeof body>({ method: 'POST', path, query: { dryRun: 'All' }, body });
+        const stored = answer.spec[`f${index}`];
+        add('', stored, true);
+        const isKept = JSON.stringify(stored).includes(STRAY) === JSON.stringify(value).includes(STRAY);
+        if (isKept || isTyped) add('Input', value, isKept);
+      }
+    }
+    const head = "import type * as kinds from './types/index.js';";
+    const errors = await typeErrors(write(dir, { 'values.ts': [head, ...lines.map(({ code }) => code)].join('\n') }));
+    expect(errors.filter(({ file }) => file !== 'values.ts')).toEqual([]);
+    const refused = new Set(errors.map(({ line }) => line - 2));
+    expect(lines.filter(({ compiles }, index) => compiles === refused.has(index)).map(({ about }) => about)).toEqual(
+      [],
+    );
+    expect(refused.size).toBeGreaterThan(cases.length / 4);
   });
 });
 

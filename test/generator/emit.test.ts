@@ -44,7 +44,6 @@ test('a module reads as if written by hand', async () => {
   readiness?: AppSpecReadiness;
 }
 
-/** AppSpec as written. */
 export interface AppSpecInput extends Omit<AppSpec, 'replicas'> {
   /**
    * How many.

@@ -11,7 +11,7 @@ import { writeTree as write } from '../support/scratch.js';
 
 export { link, repository, write };
 
-export const shared = join(repository, '..', 'shared');
+export const shared = process.env.TEST_SHARED ?? join(repository, '..', 'shared');
 export const hasShared = existsSync(join(shared, 'corpus'));
 
 const scratch = realpathSync(mkdtempSync(join(tmpdir(), 'opgen-generator-')));
