@@ -27,7 +27,7 @@ export interface Cluster extends AsyncDisposable {
   audit(): () => Promise<{ writes: number; reads: number; watches: number }>;
 }
 
-const Widget = defineKind<Widget>({
+export const Widget = defineKind<Widget>({
   group: 'example.com',
   version: 'v1',
   kind: 'Widget',

@@ -1,5 +1,5 @@
 import { deferred } from './async.js';
-import { Line } from './line.js';
+import { FairLine } from './line.js';
 import { LONGEST_TIMER } from './time.js';
 
 /** A worker's place among the `bound` that may run. */
@@ -11,12 +11,15 @@ export interface Worker {
 /** Every so many turns the backlog goes first, so that steady edits cannot starve it. */
 const BACKLOG_TURN = 8;
 /** In milliseconds. Work that needs no I/O would otherwise keep the Lease's renewal waiting for a whole backlog. */
-const LONGEST_BURST = 20;
+export const LONGEST_BURST = 20;
 
-/** Keys that need work. Each stands in it once and has one worker at a time, and fresh ones go before the backlog. */
+/**
+ * Keys that need work. Each stands in it once and has one worker at a time. Fresh ones go before the backlog, and
+ * within each the namespaces take turns.
+ */
 export class Queue {
-  readonly #fresh = new Line<string>();
-  readonly #backlog = new Line<string>();
+  readonly #fresh = new FairLine();
+  readonly #backlog = new FairLine();
   /** The keys being worked on, and whether each was added again meanwhile. */
   readonly #locked = new Map<string, boolean>();
   readonly #timers = new Map<string, NodeJS.Timeout>();

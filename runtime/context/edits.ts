@@ -9,12 +9,12 @@ export interface Edits {
 
 export const noEdits: Edits = { patches: [], conditions: [] };
 
-/** One merge patch that does to `value` what these two would in turn. */
+/** One merge patch that does to `value` what these two would in turn. It is built in `first`, and shares no map with `second`. */
 export function composed(first: unknown, second: unknown, value: unknown): unknown {
   if (!isObject(second)) return second;
   const present = isObject(value) ? value : {};
-  const cleared = first === undefined ? [] : Object.keys(present).map((key) => [key, null]);
-  const result: JsonObject = isObject(first) ? { ...first } : Object.fromEntries(cleared);
+  const cleared = first === undefined || isObject(first) ? [] : Object.keys(present).map((key) => [key, null]);
+  const result: JsonObject = isObject(first) ? first : Object.fromEntries(cleared);
   for (const [key, item] of Object.entries(second))
     put(result, key, composed(own(result, key), item, own(present, key)));
   return result;

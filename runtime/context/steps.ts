@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { limiter } from '../common/async.js';
 import { messageOf, rejectUnknown } from '../common/errors.js';
-import { isObject, own, put } from '../diff/json.js';
+import { isObject } from '../diff/json.js';
 import type { EachOptions } from '../handlers/context.js';
 import { PermanentError, TemporaryError, WaitingError } from '../handlers/failure.js';
 import type { Steps } from '../state/state.js';
@@ -18,6 +18,12 @@ export interface StepStore {
   /** Stores what has been done so far. It does not reject. */
   save(): Promise<void>;
 }
+
+// Each save writes all the steps, so a save for each item would cost the square of a long list.
+const SAVED_ONE_BY_ONE = 200;
+/** A batch is at most this part of all that is done. */
+const BATCHES = 20;
+const LONGEST_UNSAVED = 1000;
 
 const enclosing = new AsyncLocalStorage<Scope>();
 
@@ -74,7 +80,13 @@ function failureOfItems(id: string, failures: readonly { key: string; error: unk
 
 /** `step` and `each` for one attempt. A step is known by its id, the steps around it, and how often that id came before. */
 export class StepRunner {
-  readonly done: Record<string, readonly unknown[]>;
+  readonly #done: Map<string, readonly unknown[]>;
+  /** Those that this attempt has finished. Their results stand for all the steps inside them. */
+  readonly #finished = new Set<string>();
+  /** The paths of the calls of `each` that are under way. */
+  readonly #lists = new Set<string>();
+  #unsaved = 0;
+  #lateSave: NodeJS.Timeout | undefined;
   readonly #running = new Set<Promise<unknown>>();
   #top: Scope | undefined;
 
@@ -83,7 +95,13 @@ export class StepRunner {
     private readonly signal: Pick<AbortSignal, 'throwIfAborted'>,
     private readonly store: StepStore | undefined,
   ) {
-    this.done = { ...store?.done };
+    this.#done = new Map(store?.done && Object.entries(store.done));
+  }
+
+  /** A copy, to be stored. */
+  get done(): Steps {
+    const isInsideFinished = (path: string): boolean => pathsAround(path).some((around) => this.#finished.has(around));
+    return Object.fromEntries([...this.#done].filter(([path]) => !isInsideFinished(path)));
   }
 
   step(id: string, fn: () => unknown): Promise<unknown> {
@@ -120,7 +138,7 @@ export class StepRunner {
   }
 
   async #run(path: string, fn: () => unknown): Promise<unknown> {
-    const known = own(this.done, path);
+    const known = this.#done.get(path);
     if (known) return replayed(known, path);
     this.signal.throwIfAborted();
     if (!this.store) return fn();
@@ -128,10 +146,22 @@ export class StepRunner {
     // It may have returned early because of the abort.
     this.signal.throwIfAborted();
     const stored = result === undefined ? [] : [storable(result, path)];
-    for (const inner of Object.keys(this.done)) if (inner.startsWith(`${path}/`)) delete this.done[inner];
-    put(this.done, path, stored);
-    await this.store.save();
+    this.#done.set(path, stored);
+    this.#finished.add(path);
+    const isBatched = this.#done.size > SAVED_ONE_BY_ONE && ++this.#unsaved < this.#done.size / BATCHES;
+    if (isBatched && this.#isInList(path)) this.#lateSave ??= setTimeout(() => void this.#save(), LONGEST_UNSAVED);
+    else await this.#save();
     return replayed(stored, path);
+  }
+
+  #isInList(path: string): boolean {
+    return pathsAround(path).some((around) => this.#lists.has(around));
+  }
+
+  async #save(): Promise<void> {
+    clearTimeout(this.#lateSave);
+    [this.#lateSave, this.#unsaved] = [undefined, 0];
+    await this.store?.save();
   }
 
   async #runAll<Item>(
@@ -151,9 +181,12 @@ export class StepRunner {
       );
     }
     const limit = limiter(concurrency);
+    this.#lists.add(path);
     const results = await Promise.allSettled(
       items.map((item, position) => limit(() => this.#run(`${path}/${escaped(keys[position] ?? '')}`, () => fn(item)))),
     );
+    this.#lists.delete(path);
+    if (this.#done.size > SAVED_ONE_BY_ONE && !this.#isInList(path)) await this.#save();
     const failures = results.flatMap((result, position) =>
       result.status === 'rejected' ? { key: keys[position] ?? '', error: result.reason } : [],
     );
@@ -165,3 +198,8 @@ export class StepRunner {
 }
 
 const escaped = (id: string): string => id.replace(/[%/#]/g, encodeURIComponent);
+
+function pathsAround(path: string): string[] {
+  const end = path.lastIndexOf('/');
+  return end < 0 ? [] : [path.slice(0, end), ...pathsAround(path.slice(0, end))];
+}

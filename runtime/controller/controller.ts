@@ -46,6 +46,8 @@ export class Controller implements KindContext {
   readonly eventHandlers: EventHandlers | undefined;
   /** When each object's next retry is due. */
   readonly retries = new Map<string, number>();
+  /** The scans for `related` that are under way, and may yet wake an object. */
+  readonly scanning = new Set<unknown>();
   readonly #entries = new Entries();
   readonly #tasks: Tasks;
   readonly #inFlight = new Map<string, Set<Promise<unknown>>>();
@@ -106,7 +108,7 @@ export class Controller implements KindContext {
     await Promise.all([this.queue.settled(), this.#tasks.ended()]);
   }
 
-  /** Makes a reconcile handler due. `version` is the change that calls for it, in case the handler made that itself. */
+  /** Makes a reconcile handler due. `cause` is the change that calls for it, in case the handler made that itself. */
   wake(key: string, handlerId: string, cause: string | undefined): void {
     const entry = this.#term && this.#cachedEntry(key);
     if (!entry) return;

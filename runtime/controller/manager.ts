@@ -139,8 +139,9 @@ export class Manager implements Gated {
 
   /** Whether nothing runs or waits to, and no retry is due within `horizon` milliseconds. */
   isIdle(horizon: number): boolean {
-    const isQuiet = ({ queue, eventHandlers, retries, isHandling, config }: Controller): boolean =>
+    const isQuiet = ({ queue, eventHandlers, retries, scanning, isHandling, config }: Controller): boolean =>
       queue.isIdle &&
+      scanning.size === 0 &&
       eventHandlers?.isIdle !== false &&
       (isHandling || !config.isHandled || !this.host.isActive()) &&
       [...retries.values()].every((time) => time > Date.now() + horizon);

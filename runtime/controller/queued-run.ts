@@ -29,7 +29,7 @@ export class QueuedRun {
     const { handler, view, failures, steps, attempt } = run;
     this.#storedSteps = steps ?? {};
     const save = async (): Promise<void> => {
-      const done = { ...this.#invocation.steps.done };
+      const { done } = this.#invocation.steps;
       try {
         await saveSteps(done, this.edits);
         this.#storedSteps = done;

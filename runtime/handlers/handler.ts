@@ -37,11 +37,20 @@ export interface ChangeHandler extends ObjectHandler<'create' | 'update' | 'fiel
 }
 
 /** Another kind whose changes concern the reconciled one. */
+type Keys = string | number | undefined | readonly (string | number | undefined)[];
+
+/** Two objects are related if they have a key in common. */
+export interface RelatedKeys<Other, T> {
+  readonly other: (other: Other) => Keys;
+  readonly object: (object: T) => Keys;
+}
+
 export type WatchRule =
   | {
       readonly kind: SomeKind;
       references(object: KubeObject): string | ObjectRef | undefined | readonly (string | ObjectRef | undefined)[];
     }
+  | { readonly kind: SomeKind; readonly keys: RelatedKeys<KubeObject, KubeObject> }
   | { readonly kind: SomeKind; related(other: KubeObject, object: KubeObject): boolean };
 
 export interface ReconcileHandler extends ObjectHandler<'reconcile'> {

@@ -13,6 +13,7 @@ import {
   type IdOption,
   objectHandler,
   type ReconcileHandler,
+  type RelatedKeys,
   type WatchRule,
 } from './handler.js';
 
@@ -33,12 +34,18 @@ export function references<Other extends KubeObject, T>(
   return { kind: checkKind(kind, 'references'), references: names } as WatchRule;
 }
 
-/** Reconciles an object when another changes for which `test` holds, before or after the change. */
+/**
+ * Reconciles an object when another changes that is related to it, before or after the change: one that shares a key
+ * with it, or for which a test holds. A test is asked about every pair, so prefer keys.
+ */
 export function related<Other extends KubeObject, T>(
   kind: Kind<Other>,
-  test: (other: Other, object: T) => boolean,
+  test: ((other: Other, object: T) => boolean) | RelatedKeys<Other, T>,
 ): Watch<T> {
-  return { kind: checkKind(kind, 'related'), related: test } as WatchRule;
+  if (typeof test === 'function') return { kind: checkKind(kind, 'related'), related: test } as WatchRule;
+  if (typeof test?.other !== 'function' || typeof test.object !== 'function')
+    throw new UserError('related takes a test, or { other, object } with a function for the keys of each');
+  return { kind: checkKind(kind, 'related'), keys: test } as unknown as WatchRule;
 }
 
 interface ReconcileOptions<T> extends IdOption, FailureOptions {
@@ -93,7 +100,7 @@ export function reconcileHandler(...args: unknown[]): ReconcileHandler & Reconci
   const { handler, options, place } = objectHandler<'reconcile', ReconcileOptions<unknown>>('reconcile', args, known);
   const { owns = [], watches = [], prune = false } = options;
   if (prune && owns.length === 0) throw new UserError(`${place}: prune needs the kinds of the children in owns`);
-  if (!watches.every((watch) => 'references' in watch || 'related' in watch)) {
+  if (!watches.every((watch) => ['references', 'related', 'keys'].some((form) => form in watch))) {
     throw new UserError(`${place}: watches takes what references() and related() give`);
   }
   const triggers: ReconcileHandler['triggers'] = new Set();

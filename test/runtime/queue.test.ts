@@ -14,3 +14,22 @@ test('a long backlog that needs no I/O lets the event loop run, so that the Leas
   expect(done).toBe(200);
   expect(doneAtFirstPause).toBeLessThan(20);
 });
+
+test.each(['fresh', 'backlog'])('namespaces take turns among %s keys, each in its own order', async (priority) => {
+  const order = [];
+  const queue = new Queue(1, async (key) => void order.push(key));
+  for (const key of ['busy/1', 'busy/2', 'busy/3', 'busy/2', 'busy/4', 'quiet/1', 'global', 'quiet/2'])
+    queue.add(key, priority);
+  expect(queue.depth).toBe(7);
+  await until(() => queue.isIdle);
+  expect(order).toEqual(['busy/1', 'quiet/1', 'global', 'busy/2', 'quiet/2', 'busy/3', 'busy/4']);
+});
+
+test('a key that an edit takes out of the backlog is served once', async () => {
+  const order = [];
+  const queue = new Queue(1, async (key) => void order.push(key));
+  for (const key of ['a/1', 'b/1', 'a/2']) queue.add(key, 'backlog');
+  queue.add('b/1');
+  await until(() => queue.isIdle);
+  expect(order).toEqual(['b/1', 'a/1', 'a/2']);
+});

@@ -49,18 +49,19 @@ describe.concurrent('reconciling', () => {
     expect(attempts).toEqual([1, 1, 2, 1]);
   });
 
-  test('references and related wake the objects concerned, and no others', async (context) => {
+  const zoneOf = ({ spec }) => spec.zone;
+  test.for([
+    ['a test', (planet, widget) => zoneOf(planet) === zoneOf(widget)],
+    ['keys', { other: zoneOf, object: (widget) => [zoneOf(widget), undefined] }],
+  ])('references, and related with %s, wake the objects concerned and no others', async ([, relation], context) => {
     const w = await newWorld(context);
     const runs = [];
-    const watches = [
-      references(ConfigMap, (widget) => widget.spec.config),
-      related(Planet, (planet, widget) => planet.spec.zone === widget.spec.zone),
-    ];
+    const watches = [references(ConfigMap, (widget) => widget.spec.config), related(Planet, relation)];
     const t = await w.start({
       sync: on.reconcile(Widget, { watches }, ({ object }) => void runs.push(object.metadata.name)),
     });
-    await w.make(Widget, 'a', { spec: { config: 'one', zone: 'north' } });
-    await w.make(Widget, 'b', { spec: { zone: 'south' } });
+    await w.make(Widget, 'a', { spec: { config: 'one', zone: `north of ${w.name}` } });
+    await w.make(Widget, 'b', { spec: { zone: `south of ${w.name}` } });
     const woken = async (act) => {
       await t.settle();
       runs.length = 0;
@@ -71,8 +72,50 @@ describe.concurrent('reconciling', () => {
     expect(await woken(() => w.make(ConfigMap, 'one'))).toBe('a');
     expect(await woken(() => w.make(ConfigMap, 'two'))).toBe('');
     expect(await woken(() => w.remove(ConfigMap, 'one'))).toBe('a');
-    expect(await woken(() => w.make(Planet, w.name, { spec: { zone: 'south' } }))).toBe('b');
-    expect(await woken(() => w.edit(Planet, w.name, { spec: { zone: 'north' } }))).toBe('a,b');
+    expect(await woken(() => w.make(Planet, w.name, { spec: { zone: `south of ${w.name}` } }))).toBe('b');
+    expect(await woken(() => w.edit(Planet, w.name, { spec: { zone: `north of ${w.name}` } }))).toBe('a,b');
+  });
+
+  test('a related object that the handler has written itself does not wake it', async (context) => {
+    const w = await newWorld(context);
+    let runs = 0;
+    const watches = [related(ConfigMap, () => true)];
+    const t = await w.start({
+      sync: on.reconcile(Widget, { watches }, async ({ api }) => {
+        if (++runs < 5) await api.apply(ConfigMap, mapOf('log', { runs: String(runs) }));
+      }),
+    });
+    await w.make(Widget, 'a');
+    await t.settle();
+    expect(runs).toBe(1);
+  });
+
+  test('a slow test of related lets the event loop run, and a key that throws wakes all', async (context) => {
+    const w = await newWorld(context);
+    const names = ['a', 'b', 'c', 'd', 'e', 'f'];
+    const runs = [];
+    let [inARow, mostInARow] = [0, 0];
+    const slow = () => {
+      if (inARow === 0) setImmediate(() => (inARow = 0));
+      mostInARow = Math.max(mostInARow, ++inARow);
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 25);
+      return true;
+    };
+    const broken = { other: (secret) => secret.no.key, object: () => 'key' };
+    const watches = [related(ConfigMap, slow), related(Secret, broken)];
+    const t = await w.start({
+      sync: on.reconcile(Widget, { watches }, ({ object }) => void runs.push(object.metadata.name)),
+    });
+    await Promise.all(names.map((name) => w.make(Widget, name)));
+    for (const kind of [ConfigMap, Secret]) {
+      await t.settle();
+      runs.length = 0;
+      await w.make(kind, 'one');
+      await t.settle();
+      expect(runs.sort()).toEqual(names);
+    }
+    expect(mostInARow).toBe(1);
+    expect(messages(t, 'error')).toEqual([expect.stringContaining('related() failed, so it counts as related to all')]);
   });
 
   test.for([Widget, Strict])(
