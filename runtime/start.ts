@@ -13,8 +13,9 @@ import { currentOperator } from './indexing/index-handler.js';
 import type { StandIns } from './kube/calls/options.js';
 import { type Client, connect } from './kube/client.js';
 import { resourceName } from './kube/kind.js';
-import { ABORTED_HANDLERS_LIMIT } from './peering/gate.js';
-import { type Gate, Peering, standalone } from './peering/peering.js';
+import { Election } from './peering/election.js';
+import { ABORTED_HANDLERS_LIMIT, type Gate, type Gated } from './peering/gate.js';
+import { standalone } from './peering/standalone.js';
 import { preflight } from './preflight.js';
 import { Copies } from './telemetry/copies.js';
 import { Health } from './telemetry/health.js';
@@ -27,7 +28,7 @@ export interface OperatorHandle {
   readonly settings: Settings;
   /** The ports that it got, where it serves them. */
   readonly ports: { readonly health: number | undefined; readonly webhook: number | undefined };
-  /** Whether this replica is the one that handles objects. */
+  /** Whether this replica handles objects: all of them, or with sharding, some. */
   readonly isActive: boolean;
   /** Settles when the operator has stopped. It rejects if that did not go cleanly. */
   readonly done: Promise<void>;
@@ -41,6 +42,14 @@ export interface RunOptions {
 }
 
 type Webhooks = Awaited<ReturnType<typeof import('./admission/serve.js').serveAdmission>>;
+
+/** `onStuck` is called when a handover cannot end, which only the end of this replica can mend. */
+type MakeGate = (host: Host, work: Gated, onStuck: () => void) => Gate;
+
+async function gateFor(settings: Settings): Promise<MakeGate> {
+  if (settings.standalone) return standalone;
+  return (...parts) => new Election(...parts);
+}
 
 /** One operator at work: it puts the parts together, starts them in order, and stops them in the opposite one. */
 export class RunningOperator {
@@ -67,6 +76,7 @@ export class RunningOperator {
     client: Client,
     metrics: Metrics,
     logSink: RunOptions['logSink'],
+    makeGate: MakeGate,
   ) {
     const log = createLogger(settings, logSink);
     const indexed = deferred();
@@ -83,15 +93,14 @@ export class RunningOperator {
       signal: this.#closed.signal,
       historyWentBack: (evidence) => this.#abandon(evidence),
       indexed: indexed.promise,
-      isActive: () => this.gate.isActive,
+      isActive: () => this.gate.slots > 0,
+      isLeader: () => this.gate.isLeader,
       readsFor: (handler) => this.manager.readsFor(handler),
       // An async context slows every promise on older Node, so it is used only where it is needed.
       within: (call) => (hasIndexes ? currentOperator.run(this.host, call) : call()),
     };
-    this.manager = new Manager(this.host);
-    this.gate = settings.standalone
-      ? standalone(this.host, this.manager)
-      : new Peering(this.host, this.manager, () => this.#giveUp());
+    this.manager = new Manager(this.host, (trigger) => this.gate.forward?.(trigger));
+    this.gate = makeGate(this.host, this.manager, () => this.#giveUp());
     this.#areWebhooksReady = !hasWebhooks(definition);
     void Promise.all(this.manager.indexCaches.map(({ synced }) => synced)).then(() => indexed.resolve());
   }
@@ -102,7 +111,7 @@ export class RunningOperator {
       settings: this.host.settings,
       ports: { health: this.#healthServer?.port, webhook: this.#webhooks?.port },
       get isActive() {
-        return gate.isActive;
+        return gate.slots > 0;
       },
       done: this.#done,
       stop: () => {
@@ -280,7 +289,7 @@ export async function startOperator(
   { signal, logSink, standIns }: RunOptions = {},
 ): Promise<RunningOperator> {
   const gauges: Gauges = {
-    isActive: () => operator.gate.isActive,
+    isActive: () => operator.host.isActive(),
     kinds: () => operator.manager.figures,
     copies: () => operator.host.copies.counts,
     handlers: () => operator.manager.handlers,
@@ -289,6 +298,7 @@ export async function startOperator(
     settings.healthPort === undefined
       ? undefined
       : (await import('./telemetry/prometheus.js')).prometheusMetrics(gauges);
+  const makeGate = await gateFor(settings);
   const metrics = prometheus ?? noMetrics;
   const client = await connect({
     kubeconfig: settings.kubeconfig,
@@ -299,7 +309,7 @@ export async function startOperator(
     onResponse: metrics.requestAnswered,
     onWarning: (text, request) => operator.host.log.warn(`The API server warns: ${text}`, { request }),
   });
-  const operator: RunningOperator = new RunningOperator(definition, settings, client, metrics, logSink);
+  const operator: RunningOperator = new RunningOperator(definition, settings, client, metrics, logSink, makeGate);
   await operator.start(signal, prometheus);
   return operator;
 }

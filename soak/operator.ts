@@ -115,7 +115,7 @@ function handlersOf({ kind, store, body }: Subject): Record<string, Handler> {
     cleanUp: on.delete(kind, options('cleanUp'), recorded('cleanUp', inSteps)),
     notice: on.event(kind, { id: `notice-${store}`, labels }, ({ type, object }) => {
       const { uid, resourceVersion } = object.metadata;
-      if (type === 'DELETED' && replica?.gate.isActive) write('noticed', { uid, resourceVersion });
+      if (type === 'DELETED' && replica?.host.isActive()) write('noticed', { uid, resourceVersion });
     }),
   };
 }
@@ -148,7 +148,7 @@ function logSink({ level, msg, kind, object, handler, stack }: LogRecord): void 
   if (/^(Succeeded|Attempt \d+ failed)/.test(msg)) {
     const key = `${kind} ${object} ${String(handler).split('-')[0]}`;
     const about = unreported.get(key);
-    if (about && replica?.gate.isActive) write('settled', about);
+    if (about && replica?.host.isActive()) write('settled', about);
     unreported.delete(key);
   }
   if (!/^Succeeded|as planned$/.test(msg)) write('log', { level, msg, object, handler, stack });

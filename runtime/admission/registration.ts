@@ -84,7 +84,7 @@ export class Registration {
   }
 
   async #desired(live: KubeObject | undefined): Promise<Configuration | undefined> {
-    const precedence = this.#isStarting || this.host.isActive();
+    const precedence = this.#isStarting || this.host.isLeader();
     const desired = desiredForm(this.target, live, precedence, (present) => this.source.bundleFor(present));
     return desired && dependsOnPods(desired) ? withRulesInForce(desired, await this.replicas.list()) : desired;
   }

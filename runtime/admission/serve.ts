@@ -41,9 +41,9 @@ function warnOfSparedHome({ definition, settings, log }: Host): void {
   log.warn(`${ids} will get no request from ${settings.homeNamespace}: it is the home namespace, which is exempt`);
 }
 
-async function onActivation({ isActive, signal }: Host, listener: () => void): Promise<void> {
+async function onActivation({ isLeader, signal }: Host, listener: () => void): Promise<void> {
   for (let was = false; !signal.aborted; await sleep(100, signal)) {
-    const is = isActive();
+    const is = isLeader();
     if (is && !was) listener();
     was = is;
   }

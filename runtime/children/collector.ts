@@ -7,7 +7,8 @@ import { Multimap } from '../indexing/multimap.js';
 import { hasCode, isMissing } from '../kube/api-error.js';
 import { kindKey, resourceName } from '../kube/kind.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
-import type { Term } from '../peering/gate.js';
+import type { Terms } from '../peering/gate.js';
+import { BySlot } from '../peering/slots.js';
 import { isCopy } from '../state/copies.js';
 import type { Cache, CacheChange } from '../watch/cache.js';
 import type { AnyKind } from './child.js';
@@ -18,11 +19,15 @@ import type { Ownership } from './ownership.js';
 interface Followed {
   readonly cache: Cache;
   readonly ref: ObjectRef;
+  /** The replica that handles the owner looks after the child. */
+  readonly ownerKey: string;
   failures: number;
 }
 
 /** How often to ask after an owner that no watch covers. */
 const RECHECK_OWNER = 600_000;
+
+const SUBJECT = 'cleanup of ';
 
 const isOrphaning = ({ metadata }: KubeObject): boolean =>
   metadata.deletionTimestamp !== undefined && (metadata.finalizers ?? []).includes('orphan');
@@ -44,12 +49,27 @@ export class Collector {
     for (const cache of caches.values()) cache.onChange((change) => this.#onChange(cache, change));
   }
 
-  begin(term: Term): void {
-    term.closing.addEventListener('abort', () => {
-      this.queue.clear();
-      this.host.health.forgetAll('cleanup of ');
-    });
-    for (const id of this.#followed.keys()) this.queue.add(id);
+  begin(terms: Terms): void {
+    for (const { closing, covers } of terms) {
+      closing.addEventListener('abort', () => {
+        this.queue.clear(this.#ownedBy(covers));
+        this.host.health.forgetAll(SUBJECT, this.#ownedBy(covers));
+      });
+    }
+    const begun = new BySlot(terms.map((term) => [term.slot, term]));
+    for (const [id, { ownerKey }] of this.#followed) if (begun.of(ownerKey)) this.queue.add(id);
+  }
+
+  settled(isMeant: (key: string) => boolean): Promise<void> {
+    return this.queue.settled(this.#ownedBy(isMeant));
+  }
+
+  /** A child that is no longer followed may have been anyone's. */
+  #ownedBy(isMeant: (key: string) => boolean): (id: string) => boolean {
+    return (id) => {
+      const child = this.#followed.get(id);
+      return !child || isMeant(child.ownerKey);
+    };
   }
 
   #onChange(cache: Cache, { object, gone, previous, snapshot: { key } }: CacheChange<KubeObject>): void {
@@ -64,36 +84,49 @@ export class Collector {
     if (!labelled && !this.#followed.has(id)) return;
     const isOwn = labelled !== undefined && !isCopy(object, childRecord(prefix));
     const awaited = labelled === undefined ? undefined : awaitedOwnerOf(object, prefix);
-    const owner = awaited ? nameOf(awaited) : isOwn ? remoteOwnerOf(object, prefix)?.metadata.uid : undefined;
+    const remote = isOwn && !awaited ? remoteOwnerOf(object, prefix)?.metadata : undefined;
+    const owner = awaited ? nameOf(awaited) : remote?.uid;
     this.#untied.set(id, isOwn && awaited ? [[labelled, id]] : []);
     this.#byOwner.set(id, owner ? [[owner, id]] : []);
-    if (owner) this.#followed.set(id, { cache, ref: { name, namespace }, failures: 0 });
-    else if (!this.#followed.delete(id)) return;
-    this.#check(id);
+    const ownerRef = awaited ?? remote;
+    if (ownerRef) this.#followed.set(id, { cache, ref: { name, namespace }, ownerKey: keyOf(ownerRef), failures: 0 });
+    else this.#followed.delete(id);
+    if (this.#mayTend(id)) this.queue.add(id);
+    else this.#forget(id);
   }
 
   #check(id: string): void {
-    if (this.ownership.term?.mayHandle(id)) this.queue.add(id);
+    if (this.#mayTend(id)) this.queue.add(id);
+  }
+
+  #mayTend(id: string): boolean {
+    const key = this.#followed.get(id)?.ownerKey;
+    return key !== undefined && this.ownership.terms.of(key)?.mayHandle(key) === true;
+  }
+
+  #forget(id: string): void {
+    this.queue.addAt(id, Infinity);
+    this.host.health.forget(SUBJECT + id);
   }
 
   async #work(id: string): Promise<void> {
-    const [child, { term }] = [this.#followed.get(id), this.ownership];
-    const subject = `cleanup of ${id}`;
+    const child = this.#followed.get(id);
+    const subject = SUBJECT + id;
     let wait = Infinity;
     try {
       // A sibling of another kind may show that the child is to stay.
       await Promise.all([...this.caches.values()].map(({ tried }) => tried));
       const live = child?.cache.read(child.ref);
-      if (child && live && term?.mayHandle(id)) wait = await this.#tend(child.cache.kind as AnyKind, live);
+      if (child && live && this.#mayTend(id)) wait = await this.#tend(child.cache.kind as AnyKind, live);
       this.host.health.recover(subject);
     } catch (error) {
       // The child has changed or gone, which its watch will tell.
       if (!hasCode(error, 409) && !isMissing(error)) {
-        if (term?.mayHandle(id)) this.host.health.fail(subject, messageOf(error));
+        if (this.#mayTend(id)) this.host.health.fail(subject, messageOf(error));
         wait = backoff(child ? ++child.failures : 1, { min: 500, max: 60_000 });
       }
     }
-    if (term?.mayHandle(id)) this.queue.addAt(id, Date.now() + wait);
+    if (this.#mayTend(id)) this.queue.addAt(id, Date.now() + wait);
   }
 
   /** Gives the time until the next look. */

@@ -5,7 +5,7 @@ import type { Host } from '../handlers/host.js';
 import { Multimap } from '../indexing/multimap.js';
 import { kindKey, resourceName, type SomeKind } from '../kube/kind.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
-import type { Term } from '../peering/gate.js';
+import type { Term, Terms } from '../peering/gate.js';
 import type { EventRecorder } from '../telemetry/events.js';
 import type { Cache, CacheChange } from '../watch/cache.js';
 import { Collector } from './collector.js';
@@ -55,10 +55,20 @@ export class OwnerIndex {
     return this.#collector.queue;
   }
 
-  begin(term: Term): void {
-    this.ownership.term = term;
-    this.#collector.begin(term);
+  begin(terms: Terms): void {
+    for (const term of terms) this.ownership.terms.set(term.slot, term);
+    this.#collector.begin(terms);
     this.applied.clear();
+  }
+
+  /** Once its handlers have ended. Event handlers go on, and need no term. */
+  end(term: Term): void {
+    if (this.ownership.terms.get(term.slot) === term) this.ownership.terms.delete(term.slot);
+  }
+
+  /** Resolves when the collector is at work on no child of these owners. */
+  settled(isMeant: (key: string) => boolean): Promise<void> {
+    return this.#collector.settled(isMeant);
   }
 
   cacheOf(kind: SomeKind): Cache | undefined {

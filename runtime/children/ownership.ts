@@ -10,6 +10,7 @@ import { kindKey, type SomeKind } from '../kube/kind.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
 import { discover, type RequestOptions } from '../kube/resource.js';
 import type { Term } from '../peering/gate.js';
+import { BySlot } from '../peering/slots.js';
 import { isCopy, uidAnnotation } from '../state/copies.js';
 import type { EventRecorder } from '../telemetry/events.js';
 import { logFor } from '../telemetry/log.js';
@@ -28,8 +29,8 @@ const UNKNOWN_KIND_WAIT = 60_000;
 export class Ownership {
   /** The uids of owners that were deleted with their children left to stay. */
   readonly orphaning = new BoundedMap<string, true>(MOST_ORPHANED);
-  /** Set while this replica is, or last was, the active one. */
-  term: Term | undefined;
+  /** A child goes with its owner's slot. */
+  readonly terms = new BySlot<Term>();
   /** By the kinds of owner and child, until when the server refuses `blockOwnerDeletion`. */
   readonly #refusedUntil = new Map<string, number>();
 
@@ -147,7 +148,7 @@ export class Ownership {
   /** Only as the cache has it: someone may have untied it since, so that it stays. */
   deleteWithOwner({ kind, ref, owner }: Tie, live: KubeObject): Promise<void> {
     const { uid, resourceVersion } = live.metadata;
-    const send = () => resourceOf(this.host.client, kind).delete(ref, { uid, resourceVersion }, this.#writes);
+    const send = () => resourceOf(this.host.client, kind).delete(ref, { uid, resourceVersion }, this.#writesFor(owner));
     // The owner's namespace may have gone with it, and the operator may post no Event about a cluster-scoped object.
     const about = ref.namespace === undefined ? owner : live;
     return this.#delete(send, kind, ref, about, `its owner ${owner.kind} ${keyOf(owner.metadata)} is gone`);
@@ -175,8 +176,9 @@ export class Ownership {
   }
 
   /** For the writes that no handler makes. */
-  get #writes(): RequestOptions {
-    return { guard: this.term?.assertHeld, signal: this.term?.over };
+  #writesFor({ metadata }: Owner): RequestOptions {
+    const term = this.terms.of(keyOf(metadata));
+    return { guard: term?.assertHeld, signal: term?.over };
   }
 
   /** That very object as the server has it now, or undefined if it is gone. */
@@ -189,7 +191,9 @@ export class Ownership {
       (await discover(this.host.client, apiVersion)).find(isIt);
     if (!kind)
       throw new Error(`the server has no ${name} in ${apiVersion}, so it cannot say whether the owner is gone`);
-    const live = await resourceOf(this.host.client, kind).get(metadata, { signal: this.term?.over });
+    const live = await resourceOf(this.host.client, kind).get(metadata, {
+      signal: this.terms.of(keyOf(metadata))?.over,
+    });
     return live?.metadata.uid === metadata.uid ? live : undefined;
   }
 
@@ -220,8 +224,11 @@ export class Ownership {
     this.#refusedUntil.set(key, Date.now() + (message.includes('RESTMapping') ? UNKNOWN_KIND_WAIT : Infinity));
   }
 
-  async #patch({ kind, ref }: Tie, patch: JsonObject): Promise<KubeObject> {
-    const api = createApi(this.host.client, { fieldManager: this.host.settings.prefix, writes: this.#writes });
+  async #patch({ kind, ref, owner }: Tie, patch: JsonObject): Promise<KubeObject> {
+    const api = createApi(this.host.client, {
+      fieldManager: this.host.settings.prefix,
+      writes: this.#writesFor(owner),
+    });
     const patched = await api.patch(kind, ref, patch);
     this.caches.get(kindKey(kind))?.absorb(patched);
     return patched;

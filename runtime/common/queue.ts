@@ -83,18 +83,21 @@ export class Queue {
     this.#timers.set(key, setTimeout(fire, Math.min(Math.max(time - Date.now(), 0) + 1, LONGEST_TIMER)));
   }
 
-  /** Drops all that has not started. */
-  clear(): void {
-    for (const timer of this.#timers.values()) clearTimeout(timer);
-    for (const keys of [this.#fresh, this.#backlog, this.#timers]) keys.clear();
-    for (const key of this.#locked.keys()) this.#locked.set(key, false);
+  /** Drops all that has not started for these keys. */
+  clear(isMeant: (key: string) => boolean): void {
+    for (const key of this.#timers.keys()) if (isMeant(key)) this.addAt(key, Infinity);
+    for (const line of [this.#fresh, this.#backlog]) for (const key of line) if (isMeant(key)) line.delete(key);
+    for (const key of this.#locked.keys()) if (isMeant(key)) this.#locked.set(key, false);
   }
 
-  /** Resolves when no key is being worked on. */
-  async settled(): Promise<void> {
-    if (this.#locked.size === 0) return;
-    this.#unlocked ??= deferred();
-    await this.#unlocked.promise;
+  /** Resolves when those of these keys that are being worked on no longer are. */
+  async settled(isMeant: (key: string) => boolean): Promise<void> {
+    for (const key of [...this.#locked.keys()].filter(isMeant)) {
+      while (this.#locked.has(key)) {
+        this.#unlocked ??= deferred();
+        await this.#unlocked.promise;
+      }
+    }
   }
 
   #fill(): void {
@@ -141,10 +144,8 @@ export class Queue {
     if (this.#locked.get(key)) this.#fresh.add(key);
     this.#locked.delete(key);
     this.#running--;
-    if (this.#locked.size === 0) {
-      this.#unlocked?.resolve();
-      this.#unlocked = undefined;
-    }
+    this.#unlocked?.resolve();
+    this.#unlocked = undefined;
     this.#fill();
   }
 }

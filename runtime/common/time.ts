@@ -55,3 +55,9 @@ export async function settlesWithin(promise: Promise<unknown>, ms: number, signa
   giveUp();
   return inTime;
 }
+
+/** Both clocks count: the monotonic one stands still while a laptop sleeps, and the other can be set back. */
+export function stopwatch(): () => number {
+  const [steady, wall] = [performance.now(), Date.now()];
+  return () => Math.max(performance.now() - steady, Date.now() - wall);
+}

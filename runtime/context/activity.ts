@@ -62,7 +62,7 @@ export class Activity {
     this.#setbacks.delete(uid);
   }
 
-  forgetAll(): void {
-    this.#setbacks.clear();
+  forgetAll(isMeant: (key: string) => boolean): void {
+    for (const [uid, [first]] of this.#setbacks) if (first && isMeant(first[1].key)) this.forget(uid);
   }
 }

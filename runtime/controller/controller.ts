@@ -10,7 +10,8 @@ import type { WatchedKind } from '../handlers/definition.js';
 import { retryAfter } from '../kube/api-error.js';
 import { resourceName } from '../kube/kind.js';
 import { type KubeObject, keyOf } from '../kube/object.js';
-import type { Term } from '../peering/gate.js';
+import type { Term, Terms } from '../peering/gate.js';
+import { BySlot } from '../peering/slots.js';
 import { forNewTerm, withOwnWrite } from '../plan/memory.js';
 import { woken } from '../plan/reconcile.js';
 import { concerns } from '../plan/track.js';
@@ -51,8 +52,12 @@ export class Controller implements KindContext {
   readonly #entries = new Entries();
   readonly #tasks: Tasks;
   readonly #inFlight = new Map<string, Set<Promise<unknown>>>();
+  /** Those in which it handles now. */
+  readonly #terms = new BySlot<Term>();
+  /** Those in which the caches had caught up before a later term made them count as stale again. */
+  readonly #caughtUp = new WeakSet<Term>();
   #plan: Promise<KindPlan> | undefined;
-  #term: Term | undefined;
+  #sweep: AbortController | undefined;
 
   constructor(
     readonly host: HandlerHost,
@@ -76,41 +81,53 @@ export class Controller implements KindContext {
       this.eventHandlers = new EventHandlers(this, ({ key, uid }) => this.#entries.recent(key, uid));
   }
 
-  /** Whether it has started handling in the present term. */
+  /** Whether it has started handling in some present term. */
   get isHandling(): boolean {
-    return this.#term !== undefined;
+    return this.#terms.size > 0;
   }
 
-  async begin(term: Term): Promise<void> {
+  handles(key: string): boolean {
+    return this.#terms.of(key) !== undefined;
+  }
+
+  async begin(terms: Terms): Promise<void> {
     if (!this.config.isHandled) return;
-    if (term.isTakeover && this.config.changes.length > 0) this.cache.markStale();
+    if (!this.cache.watchedNamespaces.some((namespace) => this.#mayLag(namespace)))
+      for (const term of this.#terms.values()) this.#caughtUp.add(term);
+    if (terms[0].origin.isTakeover && this.config.changes.length > 0) this.cache.markStale();
     if (this.external && this.config.changes.length > 0 && !this.external.cache.isSynced)
       await this.external.cache.synced;
-    await this.deletions.begin(term);
-    if (term.closing.aborted) return;
-    this.#term = term;
-    term.closing.addEventListener('abort', () => this.#end(term));
+    await this.deletions.recall(terms[0].origin.inherited);
+    const begun = new BySlot(terms.filter(({ closing }) => !closing.aborted).map((term) => [term.slot, term]));
+    if (begun.size === 0) return;
+    this.deletions.begin(begun);
+    for (const [slot, term] of begun) {
+      this.#terms.set(slot, term);
+      term.closing.addEventListener('abort', () => this.#end(term));
+    }
     for (const namespace of this.cache.watchedNamespaces)
       if (this.cache.positionOf(namespace)) this.#checkStates(namespace);
-    for (const { key } of this.#entries.gone) this.queue.add(key, 'backlog');
+    for (const { key } of this.#entries.gone) if (begun.of(key)) this.queue.add(key, 'backlog');
     for (const { key, uid } of this.cache.snapshots()) {
-      const entry = this.#entries.find(key, uid);
+      const entry = begun.of(key) && this.#entries.find(key, uid);
       if (!entry) continue;
       entry.memory = forNewTerm(entry.memory);
       entry.restsAt = undefined;
       this.queue.add(key, 'backlog');
       this.#syncTasks(entry);
     }
-    void sweepOrphans(this, this.external, term.closing, (subject) => this.#checkOrphan(subject));
+    this.#sweep?.abort();
+    this.#sweep = new AbortController();
+    void sweepOrphans(this, this.external, this.#sweep.signal, (subject) => this.#checkOrphan(subject));
   }
 
-  async settled(): Promise<void> {
-    await Promise.all([this.queue.settled(), this.#tasks.ended()]);
+  async settled(isMeant: (key: string) => boolean): Promise<void> {
+    await Promise.all([this.queue.settled(isMeant), this.#tasks.ended(isMeant)]);
   }
 
   /** Makes a reconcile handler due. `cause` is the change that calls for it, in case the handler made that itself. */
   wake(key: string, handlerId: string, cause: string | undefined): void {
-    const entry = this.#term && this.#cachedEntry(key);
+    const entry = this.handles(key) && this.#cachedEntry(key);
     if (!entry) return;
     entry.memory = woken(entry.memory, handlerId, cause);
     entry.restsAt = undefined;
@@ -151,7 +168,7 @@ export class Controller implements KindContext {
   }
 
   noteWrite(entry: Entry, object: KubeObject): void {
-    if (this.#term && this.config.changes.some(({ type }) => type === 'update' || type === 'field'))
+    if (this.handles(entry.key) && this.config.changes.some(({ type }) => type === 'update' || type === 'field'))
       entry.memory = withOwnWrite(entry.memory, object);
   }
 
@@ -176,13 +193,13 @@ export class Controller implements KindContext {
   }
 
   #end(term: Term): void {
-    if (this.#term !== term) return;
-    this.#term = undefined;
-    this.queue.clear();
+    this.#terms.delete(term.slot);
+    if (!this.isHandling) this.#sweep?.abort();
+    this.queue.clear(term.covers);
     // They are the next active replica's to mend, and to tell of.
-    this.host.health.forgetAll(this.#titleOf(''));
-    this.retries.clear();
-    this.#tasks.stopAll(term.closing.reason);
+    this.host.health.forgetAll(this.#titleOf(''), term.covers);
+    for (const key of this.retries.keys()) if (term.covers(key)) this.retries.delete(key);
+    this.#tasks.stopAll(term);
     this.deletions.dropHandled();
   }
 
@@ -203,18 +220,20 @@ export class Controller implements KindContext {
         if (previous) entry.memory = { ...entry.memory, unmatched: previous.json };
       }
     }
-    if (gone) this.deletions.note(entry, change, this.#term);
-    if (!this.#term) return;
+    const term = this.#terms.of(snapshot.key);
+    if (gone) this.deletions.note(entry, change, term, term !== undefined && this.#caughtUp.has(term));
+    if (!term) return;
     this.queue.add(snapshot.key, listed ? 'backlog' : 'fresh');
     this.#syncTasks(entry, object);
   }
 
   /** Tasks cannot wait for the object's turn: its key may be locked, or far back in the queue. */
   #syncTasks(entry: Entry, known?: KubeObject): void {
-    if (!this.#term || this.config.background.length === 0) return;
+    const term = this.config.background.length > 0 && this.#terms.of(entry.key);
+    if (!term) return;
     const snapshot = entry.isCached ? this.cache.snapshot(entry.key) : undefined;
     const hasPredecessor = this.deletions.areHandled && this.#entries.first(entry.key) !== entry;
-    this.#tasks.sync(entry, snapshot && (known ?? objectOf(snapshot)), this.#term, hasPredecessor);
+    this.#tasks.sync(entry, snapshot && (known ?? objectOf(snapshot)), term, hasPredecessor);
   }
 
   #cachedEntry(key: string): Entry | undefined {
@@ -223,7 +242,7 @@ export class Controller implements KindContext {
   }
 
   #onExternalChange(subject: Subject, isGone: boolean): void {
-    if (!this.#term || subject.resource !== resourceName(this.config.kind)) return;
+    if (!this.handles(subject.key) || subject.resource !== resourceName(this.config.kind)) return;
     const entry = this.#entries.find(subject.key, subject.uid);
     if (!entry && !isGone) this.#checkOrphan(subject);
     if (this.external?.isCopy(subject.uid)) this.#revisit(subject.key);
@@ -239,13 +258,13 @@ export class Controller implements KindContext {
 
   /** As soon as a namespace is listed in a term, so that no object starts before its namesake's cleanup. */
   #checkStates(namespace: string | undefined): void {
-    for (const subject of (this.#term && this.external?.subjects(resourceName(this.config.kind))) ?? [])
+    for (const subject of (this.isHandling && this.external?.subjects(resourceName(this.config.kind))) || [])
       if (!namespace || refOf(subject.key).namespace === namespace) this.#checkOrphan(subject);
   }
 
   /** Has the server asked about an object that the cache does not have. */
   #checkOrphan({ key, uid }: Pick<Subject, 'key' | 'uid'>): void {
-    if (this.#entries.find(key, uid) || !this.cache.serves(refOf(key).namespace)) return;
+    if (this.#entries.find(key, uid) || !this.handles(key) || !this.cache.serves(refOf(key).namespace)) return;
     // A copy does not show that its object has ever been in this cluster.
     if (this.external?.isCopy(uid)) return;
     // With `adopt.copies` a namesake goes on from this state, which is then no orphan.
@@ -256,13 +275,13 @@ export class Controller implements KindContext {
   }
 
   async #work(key: string, worker: Worker): Promise<void> {
-    const term = this.#term;
+    const term = this.#terms.of(key);
     const entry = this.#entries.first(key);
     if (!term?.mayHandle(key) || !entry) return;
     if (entry.restsAt !== undefined && entry.restsAt === this.cache.snapshot(key)?.resourceVersion) return;
     const { retryAt, requeueAt, dropsEntry } = await this.#takeTurn(entry, term, worker);
     if (dropsEntry && !entry.isCached) this.#drop(entry);
-    if (this.#term !== term) return;
+    if (term.closing.aborted) return;
     const isDue = retryAt === 0 || (dropsEntry && this.#entries.first(key) !== undefined);
     if (retryAt === Infinity) this.retries.delete(key);
     else this.retries.set(key, retryAt);
@@ -272,7 +291,8 @@ export class Controller implements KindContext {
   }
 
   async #takeTurn(entry: Entry, term: Term, worker: Worker): Promise<Rest> {
-    const mayBeStale = entry.verifiedIn !== term && this.#mayLag(refOf(entry.key).namespace);
+    const mayBeStale =
+      entry.verifiedIn !== term && !this.#caughtUp.has(term) && this.#mayLag(refOf(entry.key).namespace);
     let performer: Performer | undefined;
     try {
       this.#plan ??= this.#makePlan();

@@ -14,9 +14,10 @@ import { maintainIndex } from '../indexing/maintain.js';
 import type { CachedReads, WriteObserver } from '../kube/api.js';
 import { kindKey, resourceName, type SomeKind } from '../kube/kind.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
-import type { Gated, Term } from '../peering/gate.js';
-import type { Checkpoints } from '../peering/leases.js';
+import type { Checkpoints } from '../peering/checkpoints.js';
+import type { Gated, Term, Terms, Trigger } from '../peering/gate.js';
 import type { HandlerReport } from '../peering/report.js';
+import type { BySlot } from '../peering/slots.js';
 import { TRIGGER } from '../plan/reconcile.js';
 import { ExternalCache } from '../state/external-cache.js';
 import { isStatePruned } from '../state/on-object.js';
@@ -42,7 +43,11 @@ export class Manager implements Gated {
   readonly #askers = new Map<Cache, Set<BaseHandler>>();
   readonly #unbind: (() => void)[] = [];
 
-  constructor(private readonly host: Host) {
+  constructor(
+    private readonly host: Host,
+    /** Gets the triggers for objects that this replica does not handle. */
+    forward: (trigger: Trigger) => void,
+  ) {
     const { definition, settings, client, log } = host;
     this.events = new EventRecorder(client, settings.name, log, host.metrics);
     this.#external = usesExternalState(definition) ? new ExternalCache(host) : undefined;
@@ -90,7 +95,10 @@ export class Manager implements Gated {
         connectWatches(controller, handler, (kind) => owners.cacheOf(kind));
         for (const [other, askers] of this.#askers)
           connectOptional(controller, handler, other, () => askers.has(handler));
-        const trigger = (ref: ObjectRef): void => controller.wake(keyOf(ref), handler.id, TRIGGER);
+        const trigger = (ref: ObjectRef): void =>
+          controller.handles(keyOf(ref))
+            ? controller.wake(keyOf(ref), handler.id, TRIGGER)
+            : forward([resourceName(config.kind), handler.id, keyOf(ref)]);
         handler.triggers.add(trigger);
         this.#unbind.push(() => handler.triggers.delete(trigger));
       }
@@ -157,28 +165,52 @@ export class Manager implements Gated {
     }
   }
 
-  begin(term: Term): void {
-    if (term.isTakeover) this.#external?.cache.markStale();
-    term.over.addEventListener('abort', () => this.#activity.forgetAll());
-    this.#owners.begin(term);
-    for (const controller of this.#controllers.values()) void controller.begin(term);
+  begin(terms: Terms): void {
+    this.#owners.begin(terms);
+    for (const controller of this.#controllers.values()) void controller.begin(terms);
+    // Only now: the controllers have noted whether it had caught up in their earlier terms.
+    if (terms[0].origin.isTakeover) this.#external?.cache.markStale();
+    for (const term of terms) {
+      term.over.addEventListener('abort', () => {
+        this.#activity.forgetAll(term.covers);
+        void this.settled(term).then(() => this.#owners.end(term));
+      });
+    }
   }
 
-  follow(checkpoints: Checkpoints | undefined, isLedByAnother: boolean): void {
+  follow(checkpoints: BySlot<Checkpoints>, isLedByAnother: boolean): void {
     for (const { deletions } of this.#controllers.values()) deletions.follow(checkpoints, isLedByAnother);
   }
 
-  checkpoints(term: Term | undefined): Checkpoints['watches'] {
-    return Object.fromEntries(
-      [...this.#controllers.values()].flatMap(({ deletions }) => deletions.checkpointsFor(term)),
-    );
+  checkpoints(terms: readonly (Term | undefined)[]): Checkpoints['watches'][] {
+    const byKind = [...this.#controllers.values()].map(({ deletions }) => deletions.checkpointsFor(terms));
+    return terms.map((_, position) => Object.fromEntries(byKind.flatMap((byTerm) => byTerm[position] ?? [])));
   }
 
-  async settled(): Promise<void> {
+  async settled(term?: Term): Promise<void> {
+    const isMeant = term?.covers ?? (() => true);
     await Promise.all([
-      this.#owners.queue.settled(),
-      ...[...this.#controllers.values()].map((controller) => controller.settled()),
+      this.#owners.settled(isMeant),
+      ...[...this.#controllers.values()].map((controller) => controller.settled(isMeant)),
     ]);
+  }
+
+  get busyKeys(): string[] {
+    const runs = [...this.#activity.running].filter(({ handler }) => handler.type !== 'event');
+    return runs.map(({ object }) => keyOf(object.metadata));
+  }
+
+  trigger(triggers: readonly Trigger[] | undefined): void {
+    for (const controller of this.#controllers.values()) {
+      const { config, cache, isHandling } = controller;
+      for (const { id } of isHandling ? handlersOf(config.queued, 'reconcile') : []) {
+        const its = triggers?.filter(
+          ([resource, handlerId]) => resource === resourceName(config.kind) && handlerId === id,
+        );
+        const keys = its?.map(([, , key]) => key) ?? Array.from(cache.snapshots(), ({ key }) => key);
+        for (const key of keys) controller.wake(key, id, TRIGGER);
+      }
+    }
   }
 
   async closeEventHandlers(reason: Error): Promise<void> {

@@ -49,17 +49,19 @@ export class Tasks {
     }
   }
 
-  stopAll(reason: unknown): void {
-    for (const tasks of this.#latest.values()) for (const [id, task] of tasks) this.#stop(id, task, reason, false);
+  stopAll({ covers, closing }: Term): void {
+    for (const [key, tasks] of this.#latest)
+      if (covers(key)) for (const [id, task] of tasks) this.#stop(id, task, closing.reason, false);
   }
 
   stopping(key: string): Promise<unknown> | undefined {
     return this.#stopping.get(key);
   }
 
-  /** Resolves when all that are stopped have ended. */
-  ended(): Promise<unknown> {
-    const all = [...this.#latest.values()].flatMap((tasks) => [...tasks.values()]);
+  /** Resolves when all that are stopped have ended, of the objects with these keys. */
+  ended(isMeant: (key: string) => boolean): Promise<unknown> {
+    const all: Task[] = [];
+    for (const [key, tasks] of this.#latest) if (isMeant(key)) all.push(...tasks.values());
     return Promise.all(all.filter(({ isStopped }) => isStopped).map(({ done }) => done));
   }
 

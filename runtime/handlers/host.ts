@@ -14,8 +14,10 @@ export interface Host extends WatchHost {
   readonly copies: Copies;
   /** Resolves when every index is complete. */
   readonly indexed: Promise<void>;
-  /** Whether this replica is the one that handles objects. */
+  /** Whether this replica handles objects: all of them, or with sharding, some. */
   isActive(): boolean;
+  /** Whether it is the one that does what only one replica may. */
+  isLeader(): boolean;
   /** What this handler's `api` can tell without a request. */
   readsFor(handler: BaseHandler): CachedReads;
   /** Calls the user's code so that it reads this operator's indexes. */

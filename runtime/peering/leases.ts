@@ -4,7 +4,6 @@ import type { KubeObject } from '../kube/object.js';
 
 /** On the Lease named after the operator, whose holder is the active replica. */
 export const PAUSED = 'opgen.dev/paused';
-export const CHECKPOINTS = 'opgen.dev/checkpoints';
 /** On the Lease that each replica keeps to show that it is there. */
 export const PRIORITY = 'opgen.dev/priority';
 export const SCOPE = 'opgen.dev/scope';
@@ -29,33 +28,15 @@ export function peerOf({ metadata: { annotations = {} }, spec }: Lease): Peer | 
 
 export const isPaused = (lease: KubeObject | undefined): boolean => lease?.metadata.annotations?.[PAUSED] !== undefined;
 
-/** The active replica has dealt with each deletion up to `version`, but for the uids in `pending`, all after `since`. */
-export interface Checkpoint {
-  readonly version: string;
-  readonly since?: string;
-  readonly pending?: readonly string[];
-}
-
-export interface Checkpoints {
-  /** The Lease's. On a restored copy they are void, as their versions may be another cluster's. */
-  readonly uid: string | undefined;
-  /** The Lease's `leaseTransitions`. A release that writes no checkpoints raises that, and so voids them. */
-  readonly term: number | undefined;
-  /** The replica has handled nothing since. */
-  readonly isFinal: boolean;
-  /** For each kind with delete handlers, and each namespace that is watched by itself. */
-  readonly watches: Readonly<Record<string, Checkpoint>>;
-}
-
-export function checkpointsOn(lock: Lease | undefined): Checkpoints | undefined {
-  try {
-    const checkpoints: Checkpoints = JSON.parse(lock?.metadata.annotations?.[CHECKPOINTS] ?? '');
-    const { uid, term, watches } = checkpoints;
-    return watches && uid === lock?.metadata.uid && term === lock?.spec.leaseTransitions ? checkpoints : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
 /** A Lease's times need six fractional digits. They are for people: no replica reads them. */
 export const microTime = (): string => new Date().toISOString().replace('Z', '000Z');
+
+export const renewal = (holderIdentity: string, duration: number): Lease['spec'] => ({
+  holderIdentity,
+  renewTime: microTime(),
+  leaseDurationSeconds: Math.ceil(duration / 1000),
+});
+
+/** Of the Lease's duration. Its holder renews it after the first, and stops handling after the second. */
+export const RENEW_AFTER = 1 / 5;
+export const GIVE_UP_AFTER = 2 / 3;

@@ -1,7 +1,12 @@
+import { millisecondsOf } from '../common/settings.js';
+import { backoff, sleep } from '../common/time.js';
+import type { Host } from '../handlers/host.js';
 import { Lease } from '../k8s/index.js';
+import { hasCode } from '../kube/api-error.js';
+import type { RequestOptions } from '../kube/resource.js';
 import { Cache } from '../watch/cache.js';
-import type { WatchHost } from '../watch/reflector.js';
-import { leaseSelector, type Peer, peerOf } from './leases.js';
+import { regression } from '../watch/rollback.js';
+import { leaseMetadata, leaseSelector, type Peer, peerOf } from './leases.js';
 
 interface Sighting {
   readonly lease: Lease;
@@ -14,13 +19,20 @@ interface Sighting {
 export class Roster {
   readonly cache: Cache<Lease>;
   readonly #sightings = new Map<string, Sighting>();
+  /** For each request about a Lease. */
+  readonly options: RequestOptions;
+  /** After one that has failed. */
+  readonly retryPause: number;
+  #conflictsInARow = 0;
 
   constructor(
-    host: WatchHost,
-    private readonly operator: string,
-    namespace: string,
+    private readonly host: Host,
     onChange: () => void,
   ) {
+    const { name: operator, homeNamespace: namespace } = host.settings;
+    const duration = millisecondsOf(host.settings, 'leaseDuration');
+    this.options = { urgent: true, timeout: Math.max(duration / 3, 1000) };
+    this.retryPause = Math.min(duration / 15, 1000);
     this.cache = new Cache(host, Lease, {
       namespaces: [namespace],
       labelSelector: leaseSelector(operator),
@@ -29,8 +41,10 @@ export class Roster {
     this.cache.onChange(({ object: lease, gone }) => {
       const { name } = lease.metadata;
       const before = this.#sightings.get(name);
+      // A relist may show a deletion, and not the renewals before it.
       const isRenewed =
         !before ||
+        gone !== undefined ||
         before.lease.spec.renewTime !== lease.spec.renewTime ||
         before.lease.spec.holderIdentity !== lease.spec.holderIdentity;
       const expires = isRenewed ? performance.now() + (lease.spec.leaseDurationSeconds ?? 0) * 1000 : before.expires;
@@ -43,13 +57,13 @@ export class Roster {
 
   /** The Lease whose holder is active, if it exists. */
   get lock(): Lease | undefined {
-    const sighting = this.#sightings.get(this.operator);
+    const sighting = this.#sightings.get(this.host.settings.name);
     return sighting?.deleted ? undefined : sighting?.lease;
   }
 
   /** The holder of that Lease, unless it has expired. */
   get leader(): string | undefined {
-    const sighting = this.#sightings.get(this.operator);
+    const sighting = this.#sightings.get(this.host.settings.name);
     return sighting && sighting.expires > performance.now()
       ? sighting.lease.spec.holderIdentity || undefined
       : undefined;
@@ -71,5 +85,32 @@ export class Roster {
   get nextExpiry(): number {
     const now = performance.now();
     return Math.min(...[...this.#sightings.values()].map(({ expires }) => (expires > now ? expires : Infinity)));
+  }
+
+  /**
+   * Makes a write of the Lease that holds only if that is as this replica has seen it. False if it was not. It then
+   * reads it, as its watch may be lagging.
+   */
+  async writeLock(write: () => Promise<Lease>): Promise<boolean> {
+    const { name, homeNamespace: namespace } = this.host.settings;
+    const seen = this.lock?.metadata.resourceVersion;
+    try {
+      this.cache.absorb(await write(), true);
+      this.#conflictsInARow = 0;
+      return true;
+    } catch (error) {
+      // A JSON patch whose test fails gets 422, and so does a Lease that is not valid.
+      const live = hasCode(error, 409, 422) && (await this.cache.resource.get({ name, namespace }, this.options));
+      if (!live || (hasCode(error, 422) && live.metadata.resourceVersion === seen)) throw error;
+      const evidence = seen && regression(`Lease ${namespace}/${name}`, seen, live.metadata.resourceVersion);
+      if (evidence) this.host.historyWentBack(evidence);
+      this.host.signal.throwIfAborted();
+      if (Object.entries(leaseMetadata(name).labels).some(([key, value]) => live.metadata.labels?.[key] !== value))
+        throw new Error("it exists and lacks this operator's label; delete it, or give the operator another name");
+      this.cache.absorb(live, true);
+      if (this.#conflictsInARow++ > 0)
+        await sleep(backoff(this.#conflictsInARow, { min: 10, max: this.retryPause }), this.host.signal);
+      return false;
+    }
   }
 }

@@ -1,7 +1,7 @@
 // An object that goes without the finalizer leaves nothing behind. So the active replica says in its Lease which
 // deletions it has dealt with, and the next one sees to the rest.
 import { isLater } from '../kube/object.js';
-import type { Checkpoint } from '../peering/leases.js';
+import type { Checkpoint } from '../peering/checkpoints.js';
 import type { Handover } from './types.js';
 
 /** An object left the cache after one resourceVersion, and by another. A relist leaves a wide span. */

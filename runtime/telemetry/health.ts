@@ -21,8 +21,9 @@ export class Health {
   }
 
   /** For work that is now another replica's: nothing here would ever see it recover. */
-  forgetAll(prefix: string): void {
-    for (const subject of this.#problems.keys()) if (subject.startsWith(prefix)) this.forget(subject);
+  forgetAll(prefix: string, isMeant: (rest: string) => boolean): void {
+    for (const subject of this.#problems.keys())
+      if (subject.startsWith(prefix) && isMeant(subject.slice(prefix.length))) this.forget(subject);
   }
 
   get problems(): string[] {

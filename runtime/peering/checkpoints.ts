@@ -1,0 +1,45 @@
+// How far deletions have been dealt with, as the Lease says it. plan/handover.ts says what follows from that.
+import type { Lease } from '../k8s/index.js';
+import { BySlot } from './slots.js';
+import { tableOn } from './table.js';
+
+export const CHECKPOINTS = 'opgen.dev/checkpoints';
+
+/** The active replica has dealt with each deletion up to `version`, but for the uids in `pending`, all after `since`. */
+export interface Checkpoint {
+  readonly version: string;
+  readonly since?: string;
+  readonly pending?: readonly string[];
+}
+
+export interface Checkpoints {
+  /** The replica has handled nothing since. */
+  readonly isFinal: boolean;
+  /** For each kind with delete handlers, and each namespace that is watched by itself. */
+  readonly watches: Readonly<Record<string, Checkpoint>>;
+}
+
+/** What ties checkpoints to the Lease that they were written on. */
+export interface Validity {
+  /** The Lease's. On a restored copy they are void, as their versions may be another cluster's. */
+  readonly uid: string | undefined;
+  /** The Lease's `leaseTransitions`. A release that writes no checkpoints raises that, and so voids them. */
+  readonly term: number | undefined;
+}
+
+export const checkpointsAnnotation = (checkpoints: Validity & Checkpoints): Record<string, string> =>
+  Object.keys(checkpoints.watches).length > 0 ? { [CHECKPOINTS]: JSON.stringify(checkpoints) } : {};
+
+/** Those of the one active replica, or with sharding, those of each slot. */
+export function checkpointsOn(lock: Lease | undefined): BySlot<Checkpoints> {
+  const isValid = ({ uid, term }: Validity): boolean =>
+    uid === lock?.metadata.uid && term === lock?.spec.leaseTransitions;
+  const table = tableOn(lock);
+  if (table && isValid(table)) return new BySlot(table.slots.entries());
+  try {
+    const stored: Validity & Checkpoints = JSON.parse(lock?.metadata.annotations?.[CHECKPOINTS] ?? '');
+    return new BySlot(stored.watches && isValid(stored) ? [[undefined, stored]] : []);
+  } catch {
+    return new BySlot();
+  }
+}

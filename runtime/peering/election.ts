@@ -1,0 +1,223 @@
+import { messageOf } from '../common/errors.js';
+import { millisecondsOf } from '../common/settings.js';
+import { settlesWithin, sleep, stopwatch } from '../common/time.js';
+import type { Host } from '../handlers/host.js';
+import type { Lease } from '../k8s/index.js';
+import { checkpointsAnnotation, checkpointsOn } from './checkpoints.js';
+import { ABORTED_HANDLERS_LIMIT, type Gate, type Gated, STOPPING, Term } from './gate.js';
+import { GIVE_UP_AFTER, leaseMetadata, microTime, RENEW_AFTER, renewal } from './leases.js';
+import { Presence } from './presence.js';
+import { Roster } from './roster.js';
+import { SLOTS } from './slots.js';
+import { tableAnnotations } from './table.js';
+
+/**
+ * Leader election with priorities. Others wait a whole lease duration from when they saw a renewal, and the leader
+ * stops after two thirds of it from when it sent one, so no clock but its own is trusted.
+ */
+export class Election implements Gate {
+  readonly #presence: Presence;
+  readonly #roster: Roster;
+  readonly #duration: number;
+  readonly #awaitingRenewal: (() => void)[] = [];
+  #term: Term | undefined;
+  /** The term of the Lease as this replica last took it, even after that has ended. */
+  #lastTerm: Term | undefined;
+  #handingOver: Promise<void> | undefined;
+  #sinceRenewal: () => number = () => Infinity;
+  #expiry: NodeJS.Timeout | undefined;
+  /** The free Lease as it was before the caches were filled. */
+  #versionAtStart: string | undefined;
+  #news = new AbortController();
+  #reported = '';
+
+  constructor(
+    private readonly host: Host,
+    private readonly work: Gated,
+    private readonly onStuck: () => void,
+  ) {
+    this.#roster = new Roster(host, () => {
+      // If the Lease is deleted, it will look as it did before there was one.
+      if (this.#isLedByAnother) this.#versionAtStart = undefined;
+      work.follow(checkpointsOn(this.#roster.lock), this.#isLedByAnother);
+      this.#news.abort();
+    });
+    this.#duration = millisecondsOf(host.settings, 'leaseDuration');
+    this.#presence = new Presence(host, this.#roster, work);
+  }
+
+  get slots(): number {
+    return this.isLeader ? SLOTS : 0;
+  }
+
+  get isLeader(): boolean {
+    return this.#term?.isHeld ?? false;
+  }
+
+  get isDecided(): boolean {
+    return (
+      this.isLeader || (this.#roster.cache.isSynced && (this.#presence.obstacle !== undefined || this.#isLedByAnother))
+    );
+  }
+
+  async observe(): Promise<void> {
+    void this.#roster.cache.run();
+    await this.#roster.cache.tried;
+    const { lock, cache } = this.#roster;
+    if (cache.isSynced && !lock?.spec.holderIdentity) this.#versionAtStart = lock?.metadata.resourceVersion ?? 'none';
+  }
+
+  async run(stopping: AbortSignal): Promise<void> {
+    const subject = `Lease ${this.host.settings.homeNamespace}/${this.host.settings.name}`;
+    const presence = this.#presence.keep(stopping);
+    stopping.addEventListener('abort', () => this.#news.abort());
+    const closed = this.host.signal;
+    closed.addEventListener('abort', () => this.#term?.end(closed.reason));
+    while (!closed.aborted && (!stopping.aborted || this.#term)) {
+      this.#news = new AbortController();
+      try {
+        await this.#step(stopping.aborted);
+        this.host.health.recover(subject);
+      } catch (error) {
+        if (closed.aborted) break;
+        this.host.health.fail(subject, messageOf(error));
+        await sleep(this.#roster.retryPause);
+        continue;
+      }
+      const untilRenewal = this.#term ? this.#duration * RENEW_AFTER - this.#sinceRenewal() : this.#duration;
+      if (!stopping.aborted || this.#term)
+        await sleep(Math.min(untilRenewal, this.#roster.nextExpiry - performance.now() + 1), this.#news.signal);
+    }
+    await presence;
+    // Handlers that a lost Lease aborted may still be at work.
+    await this.work.settled();
+    if (closed.aborted) return;
+    await this.#release().catch((error) => this.host.log.warn(`Cannot free the ${subject}: ${messageOf(error)}`));
+  }
+
+  get #isLedByAnother(): boolean {
+    return this.#roster.leader !== undefined && this.#roster.leader !== this.#presence.identity;
+  }
+
+  async #step(isStopping: boolean): Promise<void> {
+    if (this.#term && this.#isLedByAnother) this.#term.end(new Error(`${this.#roster.leader} has taken the Lease`));
+    if (this.#term && !this.#term.isHeld) {
+      if (!this.#handingOver) this.host.log.warn(`Stopped handling: ${messageOf(this.#term.over.reason)}`);
+      if (!this.#handingOver || !this.#holdsLease() || this.#isLedByAnother) this.#endTerm();
+    }
+    const obstacle = isStopping ? STOPPING : this.#presence.obstacle;
+    if (this.#term) {
+      if (obstacle) this.#handOver(this.#term, obstacle);
+      const awaiting = this.#awaitingRenewal.length;
+      const isDue = awaiting > 0 || this.#sinceRenewal() >= this.#duration * RENEW_AFTER || !this.#roster.lock;
+      if (isDue && (await this.#claim())) for (const resolve of this.#awaitingRenewal.splice(0, awaiting)) resolve();
+    } else if (obstacle || this.#isLedByAnother) {
+      // After a lost term, handlers may still be ending. If they take long, the Lease just expires.
+      if (
+        this.#roster.leader === this.#presence.identity &&
+        (await settlesWithin(this.work.settled(), this.#duration / 3))
+      )
+        await this.#release();
+      if (!isStopping) this.#report(`Standing by: ${obstacle ?? `${this.#roster.leader} is active`}`);
+    } else if (this.#roster.cache.isSynced) await this.#acquire();
+  }
+
+  async #acquire(): Promise<void> {
+    const { lock } = this.#roster;
+    const isTakeover = this.#versionAtStart !== (lock?.metadata.resourceVersion ?? 'none');
+    const leaseTransitions = (lock?.spec.leaseTransitions ?? -1) + 1;
+    this.#lastTerm = undefined;
+    if (!(await this.#claim({ acquireTime: microTime(), leaseTransitions }))) return;
+    this.#versionAtStart = undefined;
+    const since = this.#roster.lock?.metadata.resourceVersion;
+    const origin = { isTakeover, since, inherited: checkpointsOn(lock) };
+    const term: Term = new Term(
+      () => this.#holdsLease(),
+      origin,
+      () => this.#renewNow(term),
+    );
+    term.over.addEventListener('abort', () => {
+      for (const resolve of this.#awaitingRenewal.splice(0)) resolve();
+    });
+    this.#term = this.#lastTerm = term;
+    this.#report(`Active as ${this.#presence.identity}`);
+    this.work.begin([term]);
+  }
+
+  async #renewNow(term: Term): Promise<void> {
+    term.assertHeld();
+    this.#news.abort();
+    await new Promise<void>((resolve) => this.#awaitingRenewal.push(resolve));
+    term.assertHeld();
+  }
+
+  /** The Lease is renewed until the handlers have settled. */
+  #handOver(term: Term, why: string): void {
+    if (this.#handingOver) return;
+    this.host.log.info(`Handing over: ${why}`);
+    const grace = millisecondsOf(this.host.settings, 'shutdownGrace');
+    this.#handingOver = term
+      .drain(() => this.work.settled(), grace, new Error(`Handling stops because ${why}`))
+      .then(() => {
+        if (this.#term === term) this.#endTerm();
+      });
+    void settlesWithin(this.#handingOver, grace + ABORTED_HANDLERS_LIMIT, this.host.signal).then(() => {
+      if (this.#term === term) this.onStuck();
+    });
+  }
+
+  #endTerm(): void {
+    clearTimeout(this.#expiry);
+    this.#term = this.#handingOver = undefined;
+    this.#reported = '';
+    this.#news.abort();
+  }
+
+  #holdsLease(): boolean {
+    return this.#sinceRenewal() < this.#duration * GIVE_UP_AFTER;
+  }
+
+  async #claim(spec: Lease['spec'] = {}): Promise<boolean> {
+    const elapsed = stopwatch();
+    if (!(await this.#writeLock({ ...renewal(this.#presence.identity, this.#duration), ...spec }))) return false;
+    // A renewal that comes too late must not revive a term.
+    if (this.#term && !this.#holdsLease()) return false;
+    this.#sinceRenewal = elapsed;
+    clearTimeout(this.#expiry);
+    this.#expiry = setTimeout(
+      () => this.#term?.isHeld || this.#news.abort(),
+      this.#duration * GIVE_UP_AFTER - elapsed() + 2,
+    ).unref();
+    return true;
+  }
+
+  async #release(): Promise<void> {
+    for (let tries = 0; tries < 3 && this.#roster.lock?.spec.holderIdentity === this.#presence.identity; tries++) {
+      if (await this.#writeLock({ holderIdentity: '' })) return;
+    }
+  }
+
+  /** False if the Lease was not as this replica had seen it. */
+  async #writeLock(spec: Lease['spec']): Promise<boolean> {
+    const { name, homeNamespace: namespace } = this.host.settings;
+    const { lock, cache, options } = this.#roster;
+    const [watches = {}] = this.work.checkpoints([this.#lastTerm]);
+    const term = spec.leaseTransitions ?? lock?.spec.leaseTransitions;
+    const isFinal = spec.holderIdentity === '' && this.#lastTerm !== undefined;
+    const annotations = checkpointsAnnotation({ uid: lock?.metadata.uid, term, isFinal, watches });
+    const leftovers = Object.fromEntries(tableAnnotations(lock).map((annotation) => [annotation, null]));
+    const metadata = { resourceVersion: lock?.metadata.resourceVersion, annotations: { ...leftovers, ...annotations } };
+    const isWritten = await this.#roster.writeLock(() =>
+      lock
+        ? cache.resource.patch({ name, namespace }, { metadata, spec }, options)
+        : cache.resource.create(namespace, { metadata: { ...leaseMetadata(name), annotations }, spec }, options),
+    );
+    if (!isWritten) this.#news.abort();
+    return isWritten;
+  }
+
+  #report(message: string): void {
+    if (message !== this.#reported) this.host.log.info(message);
+    this.#reported = message;
+  }
+}
