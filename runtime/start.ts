@@ -130,7 +130,9 @@ export class RunningOperator {
     );
     return [
       ...(this.#startup === 'running' && this.#serving ? ['the startup handlers'] : []),
-      ...(this.#startup === 'converting' ? [] : unsynced.map(({ kind }) => `the cache of ${resourceName(kind)}`)),
+      ...(this.#startup === 'converting'
+        ? []
+        : new Set(unsynced.map(({ kind }) => `the cache of ${resourceName(kind)}`))),
       ...(this.#areWebhooksReady ? [] : ['the webhooks']),
       ...(this.#stopping.signal.aborted ? ['nothing: it is stopping'] : []),
     ];

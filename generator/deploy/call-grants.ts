@@ -36,11 +36,12 @@ function grantsOf(call: Call, kind: KindDefinition, outline: Outline): Grant[] {
   const reason = `${method} in ${call.file}`;
   const isPatch = verbs[method].join() === 'patch';
   return call.namespaces.flatMap((namespace): Grant[] => {
-    const rest = { names, reach: reachOf(method, namespace, outline), reason };
+    const rest = { names, reach: reachOf(call, namespace, outline), reason };
     const subresource = subresourceCalls[method]?.subresource;
     if (subresource) return [{ ...rest, kind, subresource, verbs: verbs[method] }];
     const grants = isPatch && touches.status ? statusGrants(kind, rest) : [];
     if (!isPatch || touches.rest) grants.push({ ...rest, kind, verbs: verbs[method] });
+    if (call.cached) grants.push({ kind, verbs: ['list', 'watch'], reach: 'served', reason: `cached ${reason}` });
     // After a conflict, the runtime reads the handler's object again.
     if (!method.includes('.')) grants.push({ ...rest, kind, verbs: ['get'], reason: 'handled' });
     if (!method.startsWith('children.')) return grants;
@@ -68,9 +69,9 @@ function cleanUpGrants(kind: KindDefinition, { watched }: Outline): Grant[] {
   return [{ kind, verbs: ['patch', 'delete'], reach: 'served', reason: "children outside their owner's namespace" }];
 }
 
-function reachOf(method: Method, namespace: Namespace, { settings, homeInCode }: Outline): Reach {
+function reachOf({ method, cached }: Call, namespace: Namespace, { settings, homeInCode }: Outline): Reach {
   if (namespace.is === 'home') return 'home';
-  if (namespace.is === 'omitted' && method === 'api.list') return 'cluster';
+  if (namespace.is === 'omitted' && method === 'api.list' && cached !== 'always') return 'cluster';
   if (namespace.is !== 'named') return 'served';
   // A Role can be applied only where its namespace exists, and the operator may be what makes it.
   const mayTakeRole =

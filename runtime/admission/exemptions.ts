@@ -3,15 +3,10 @@ import { MIGRATION_MANAGER, marksOf } from '../common/names.js';
 import type { Settings } from '../common/settings.js';
 import type { ReviewHandler } from '../handlers/admission.js';
 import { resourceName } from '../kube/kind.js';
+import type { Requirement } from '../kube/label-selector.js';
 import { namespaceScope } from '../watch/namespaces.js';
 
 export type Identity = Pick<Settings, 'name' | 'prefix' | 'homeNamespace' | 'namespaces'>;
-
-interface Requirement {
-  key: string;
-  operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist';
-  values?: string[];
-}
 
 const NAMESPACE_NAME = 'kubernetes.io/metadata.name';
 const text = JSON.stringify;

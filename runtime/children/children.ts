@@ -218,9 +218,7 @@ export class ChildClient implements Children {
   async #read({ kind, ref }: Child): Promise<KubeObject | undefined> {
     const cache = this.owners.cacheOf(kind);
     const cached = cache?.read(ref);
-    const isKnown = cached
-      ? !cache?.wasDeleted(cached)
-      : cache?.isSynced && cache.serves(ref.namespace) && !cache.hasSelectors;
+    const isKnown = cached ? !cache?.wasDeleted(cached) : this.owners.isAbsent(kind, ref);
     return isKnown ? cached : this.api.get(kind, ref);
   }
 }

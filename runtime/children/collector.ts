@@ -46,7 +46,10 @@ export class Collector {
     private readonly caches: ReadonlyMap<string, Cache>,
     private readonly ownership: Ownership,
   ) {
-    for (const cache of caches.values()) cache.onChange((change) => this.#onChange(cache, change));
+    for (const cache of caches.values()) {
+      cache.onChange((change) => this.#onOwnerChange(cache, change));
+      cache.whole.onChange((change) => this.#onChange(cache.whole, change));
+    }
   }
 
   begin(terms: Terms): void {
@@ -72,13 +75,15 @@ export class Collector {
     };
   }
 
-  #onChange(cache: Cache, { object, gone, previous, snapshot: { key } }: CacheChange<KubeObject>): void {
-    const { prefix } = this.host.settings;
-    const { name, namespace, uid, deletionTimestamp } = object.metadata;
+  #onOwnerChange(cache: Cache, { object, gone, previous, snapshot: { key, uid } }: CacheChange<KubeObject>): void {
     if (isOrphaning(object)) this.ownership.orphaning.set(uid, true);
     if (gone || isOrphaning(object)) for (const id of this.#byOwner.get(uid)) this.#check(id);
     else if (!previous) for (const id of this.#byOwner.get(`${resourceName(cache.kind)}/${key}`)) this.#check(id);
+  }
 
+  #onChange(cache: Cache, { object, gone, snapshot: { key } }: CacheChange<KubeObject>): void {
+    const { prefix } = this.host.settings;
+    const { name, namespace, deletionTimestamp } = object.metadata;
     const id = `${kindKey(cache.kind)} ${key}`;
     const labelled = gone || deletionTimestamp ? undefined : ownerUidOf(object, prefix);
     if (!labelled && !this.#followed.has(id)) return;
@@ -115,7 +120,7 @@ export class Collector {
     let wait = Infinity;
     try {
       // A sibling of another kind may show that the child is to stay.
-      await Promise.all([...this.caches.values()].map(({ tried }) => tried));
+      await Promise.all([...this.caches.values()].flatMap(({ tried, whole }) => [tried, whole.tried]));
       const live = child?.cache.read(child.ref);
       if (child && live && this.#mayTend(id)) wait = await this.#tend(child.cache.kind as AnyKind, live);
       this.host.health.recover(subject);
@@ -166,7 +171,9 @@ export class Collector {
 
   /** A kind that the server does not know has no watch, and no children. */
   #assertListed(): void {
-    const unlisted = [...this.caches.values()].find((cache) => !cache.isSynced && cache.watchedNamespaces.length > 0);
+    const unlisted = [...this.caches.values()]
+      .map(({ whole }) => whole)
+      .find((cache) => !cache.isSynced && cache.watchedNamespaces.length > 0);
     if (unlisted)
       throw new Error(
         `it waits for a list of ${resourceName(unlisted.kind)}, which may show that the child is to stay`,

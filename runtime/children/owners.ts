@@ -39,6 +39,8 @@ export class OwnerIndex {
   readonly #makers = new Multimap<string>();
   /** By uid, the owners of children whose marks a PUT may wipe. */
   readonly #owners = new Map<string, string>();
+  /** The uids of the objects that have, or have had, the owner label. */
+  readonly #marked = new Set<string>();
   readonly #collector: Collector;
 
   constructor(
@@ -48,7 +50,10 @@ export class OwnerIndex {
   ) {
     this.ownership = new Ownership(host, caches, events);
     this.#collector = new Collector(host, caches, this.ownership);
-    for (const cache of caches.values()) cache.onChange((change) => this.#onChange(cache.kind, change));
+    for (const cache of caches.values()) {
+      cache.onChange((change) => this.#noteOwner(change));
+      cache.whole.onChange((change) => this.#onChange(cache.kind, change));
+    }
   }
 
   get queue(): Queue {
@@ -71,8 +76,17 @@ export class OwnerIndex {
     return this.#collector.settled(isMeant);
   }
 
+  /** The one that has the children of this kind whole. */
   cacheOf(kind: SomeKind): Cache | undefined {
-    return this.caches.get(kindKey(kind));
+    return this.caches.get(kindKey(kind))?.whole;
+  }
+
+  /** Whether the watches show that there is no such object, child or not. */
+  isAbsent(kind: SomeKind, ref: ObjectRef): boolean {
+    const cache = this.caches.get(kindKey(kind));
+    return Boolean(
+      cache?.isSynced && cache.serves(ref.namespace) && !cache.hasSelectors && !cache.snapshot(keyOf(ref)),
+    );
   }
 
   madeBy(handlerId: string, uid: string): Made[] {
@@ -93,14 +107,19 @@ export class OwnerIndex {
     return this.#owners.get(metadata.uid);
   }
 
+  #noteOwner({ object: { metadata }, gone }: CacheChange<KubeObject>): void {
+    const ownerUid = metadata.labels?.[ownerLabel(this.host.settings.prefix)];
+    if (gone) this.#owners.delete(metadata.uid);
+    else if (ownerUid) this.#owners.set(metadata.uid, ownerUid);
+  }
+
   #onChange(kind: SomeKind, { object, gone }: CacheChange<KubeObject>): void {
     const { prefix } = this.host.settings;
     const { name, namespace, uid, labels, deletionTimestamp } = object.metadata;
     if (gone) this.ensured.delete(uid);
-    const ownerUid = labels?.[ownerLabel(prefix)];
-    if (!ownerUid && !this.#owners.has(uid)) return;
-    if (gone) this.#owners.delete(uid);
-    else if (ownerUid) this.#owners.set(uid, ownerUid);
+    if (labels?.[ownerLabel(prefix)]) this.#marked.add(uid);
+    if (!this.#marked.has(uid)) return;
+    if (gone) this.#marked.delete(uid);
 
     const id = `${kindKey(kind)} ${keyOf(object.metadata)}`;
     const ref = { name, namespace, uid };

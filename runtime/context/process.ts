@@ -10,10 +10,11 @@ import { createApi } from '../kube/api.js';
 
 /** One call of a startup, cleanup or probe handler. */
 export async function callProcessHandler(
-  { client, settings, log, within }: Host,
-  { id, type, fn, policy }: BaseHandler,
+  { client, settings, log, within, readsFor }: Host,
+  handler: BaseHandler,
   stopping: AbortSignal,
 ): Promise<unknown> {
+  const { id, type, fn, policy } = handler;
   const abort = sharedAbort();
   const onStop = (): void => abort.abort(stopping.reason);
   stopping.addEventListener('abort', onStop);
@@ -28,6 +29,8 @@ export async function callProcessHandler(
   const api = createApi(client, {
     fieldManager: fieldManagerOf(settings.prefix, id),
     writes: { signal: abort.signal },
+    // By then the client of the watches may be closed.
+    ...(type !== 'cleanup' && { reads: readsFor(handler) }),
   });
   const context: ProcessContext = { log: log.child({ handler: id }), api, signal: abort.signal, settings };
   try {

@@ -3,6 +3,7 @@ import { backoff, sleep } from '../common/time.js';
 import { hasCode } from '../kube/api-error.js';
 import { resourceName } from '../kube/kind.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
+import { metadataAlone } from '../kube/resource.js';
 import type { ExternalCache } from '../state/external-cache.js';
 import type { Forms } from '../state/form.js';
 import { decodeState } from '../state/state.js';
@@ -59,9 +60,8 @@ async function* listOutOfScope(
   finalizers: readonly string[],
   signal: AbortSignal,
 ): AsyncGenerator<KubeObject> {
-  const accept = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
   for (const namespace of cache.watchedNamespaces) {
-    for await (const { items } of cache.resource.pages(namespace, {}, { accept, signal })) {
+    for await (const { items } of cache.resource.pages(namespace, {}, { accept: metadataAlone.list, signal })) {
       yield* items.filter(
         ({ metadata }) =>
           cache.serves(metadata.namespace) && metadata.finalizers?.some((name) => finalizers.includes(name)),

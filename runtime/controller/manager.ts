@@ -1,7 +1,5 @@
 import { ChildClient } from '../children/children.js';
-import { ownerLabel } from '../children/marks.js';
 import { OwnerIndex } from '../children/owners.js';
-import { marksOf } from '../common/names.js';
 import { millisecondsOf } from '../common/settings.js';
 import { Activity } from '../context/activity.js';
 import type { HandlerHost } from '../context/invocation.js';
@@ -13,16 +11,16 @@ import type { Host } from '../handlers/host.js';
 import { maintainIndex } from '../indexing/maintain.js';
 import type { CachedReads, WriteObserver } from '../kube/api.js';
 import { kindKey, resourceName, type SomeKind } from '../kube/kind.js';
-import { type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
+import { keyOf, type ObjectRef } from '../kube/object.js';
 import type { Checkpoints } from '../peering/checkpoints.js';
 import type { Gated, Term, Terms, Trigger } from '../peering/gate.js';
 import type { HandlerReport } from '../peering/report.js';
 import type { BySlot } from '../peering/slots.js';
 import { TRIGGER } from '../plan/reconcile.js';
 import { ExternalCache } from '../state/external-cache.js';
-import { isStatePruned } from '../state/on-object.js';
 import { EventRecorder } from '../telemetry/events.js';
-import { Cache } from '../watch/cache.js';
+import type { Cache } from '../watch/cache.js';
+import { Caches } from './caches.js';
 import { Controller } from './controller.js';
 import { handlerReport } from './diagnosis.js';
 import { Watchdog } from './watchdog.js';
@@ -33,14 +31,14 @@ export class Manager implements Gated {
   readonly events: EventRecorder;
   /** The caches of the kinds that indexes are made from. */
   readonly indexCaches: readonly Cache[];
-  readonly #caches = new Map<string, Cache>();
+  readonly #watched: Caches;
+  /** The main one of each kind. */
+  readonly #caches: ReadonlyMap<string, Cache>;
   readonly #controllers = new Map<string, Controller>();
   readonly #external: ExternalCache | undefined;
   readonly #owners: OwnerIndex;
   readonly #activity = new Activity();
   readonly #watchdog: Watchdog;
-  /** By kind, the handlers that have asked whether the server has it. */
-  readonly #askers = new Map<Cache, Set<BaseHandler>>();
   readonly #unbind: (() => void)[] = [];
 
   constructor(
@@ -51,23 +49,8 @@ export class Manager implements Gated {
     const { definition, settings, client, log } = host;
     this.events = new EventRecorder(client, settings.name, log, host.metrics);
     this.#external = usesExternalState(definition) ? new ExternalCache(host) : undefined;
-    const marks = marksOf(settings);
-    for (const { kind, labelSelector, fieldSelector, optional, changes } of definition.kinds) {
-      const keepsManagedFields = (object: KubeObject): boolean =>
-        object.metadata.labels?.[ownerLabel(settings.prefix)] !== undefined ||
-        (changes.length > 0 && isStatePruned(object, marks));
-      this.#caches.set(
-        kindKey(kind),
-        new Cache(host, kind, {
-          namespaces: settings.namespaces,
-          labelSelector,
-          fieldSelector,
-          optional,
-          keepsManagedFields,
-        }),
-      );
-    }
-    for (const cache of this.#caches.values()) if (cache.scope.optional) this.#askers.set(cache, new Set());
+    this.#watched = new Caches(host);
+    this.#caches = this.#watched.main;
     // Indexes listen first, so that whatever else a change sets off finds them current.
     this.indexCaches = handlersOf<IndexHandler>(definition.handlers, 'index').flatMap((handler) => {
       const cache = this.#caches.get(kindKey(handler.kind));
@@ -92,9 +75,8 @@ export class Manager implements Gated {
       const controller = new Controller(handlerHost, config, cache, owners, this.#external);
       this.#controllers.set(kindKey(config.kind), controller);
       for (const handler of handlersOf<ReconcileHandler>(config.queued, 'reconcile')) {
-        connectWatches(controller, handler, (kind) => owners.cacheOf(kind));
-        for (const [other, askers] of this.#askers)
-          connectOptional(controller, handler, other, () => askers.has(handler));
+        connectWatches(controller, handler, this.#watched);
+        connectOptional(controller, handler, this.#watched);
         const trigger = (ref: ObjectRef): void =>
           controller.handles(keyOf(ref))
             ? controller.wake(keyOf(ref), handler.id, TRIGGER)
@@ -105,8 +87,14 @@ export class Manager implements Gated {
     }
   }
 
+  /** Those that the replica needs to be ready. */
   get caches(): Cache[] {
-    return [...this.#caches.values(), ...(this.#external ? [this.#external.cache as Cache] : [])];
+    return [...this.#watched.needed, ...(this.#external ? [this.#external.cache as Cache] : [])];
+  }
+
+  /** With those that cached reads have started. */
+  get allCaches(): Cache[] {
+    return [...new Set([...this.caches, ...this.#watched.all])];
   }
 
   /** Resolves when there is some kind that this replica could handle, if it has any. */
@@ -136,13 +124,7 @@ export class Manager implements Gated {
   }
 
   readsFor(handler: BaseHandler): CachedReads {
-    return {
-      serves: (kind) => {
-        const cache = this.#caches.get(kindKey(kind));
-        if (cache) this.#askers.get(cache)?.add(handler);
-        return cache?.isServed;
-      },
-    };
+    return this.#watched.readsFor(handler);
   }
 
   /** Whether nothing runs or waits to, and no retry is due within `horizon` milliseconds. */
@@ -159,7 +141,8 @@ export class Manager implements Gated {
   /** Starts the watches. They run until the host's signal is aborted. */
   watch(): void {
     this.#watchdog.start();
-    for (const cache of this.caches) void cache.run();
+    this.#watched.watch();
+    void this.#external?.cache.run();
     for (const { cache, eventHandlers } of this.#controllers.values()) {
       if (eventHandlers) void Promise.all([cache.tried, this.host.indexed]).then(() => eventHandlers.open());
     }
@@ -225,12 +208,7 @@ export class Manager implements Gated {
 
   readonly #observer: WriteObserver = {
     writing: (kind, ref, write) => {
-      const cache = this.#caches.get(kindKey(kind));
-      if (!cache) return write;
-      const absorbed = write.then((object) => {
-        cache.absorb(object);
-        return object;
-      });
+      const absorbed = this.#watched.observer.writing(kind, ref, write);
       // The caller may change what it gets, and the controller keeps it.
       return (
         this.#controllers
@@ -239,7 +217,7 @@ export class Manager implements Gated {
           .then(clone) ?? absorbed
       );
     },
-    deleted: (kind, ref) => this.#caches.get(kindKey(kind))?.noteDeleted(scoped(kind, ref)),
+    deleted: (kind, ref) => this.#watched.observer.deleted(kind, ref),
   };
 }
 

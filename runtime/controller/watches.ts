@@ -4,41 +4,41 @@ import { kindKey, resourceName, type SomeKind } from '../kube/kind.js';
 import { type KubeObject, keyOf } from '../kube/object.js';
 import { fingerprint } from '../state/bookkeeping.js';
 import type { Cache } from '../watch/cache.js';
+import type { Caches } from './caches.js';
 import type { Controller } from './controller.js';
 import { type Concerned, concernedBy } from './watch-rules.js';
 
 /** Makes the changes of what a reconcile handler `owns` and `watches` wake it. */
-export function connectWatches(
-  controller: Controller,
-  handler: ReconcileHandler,
-  cacheOf: (kind: SomeKind) => Cache | undefined,
-): void {
-  const connect = (kind: SomeKind, concerned: Concerned): void =>
-    cacheOf(kind)?.onChange(({ object, previous, gone, snapshot }) => {
+export function connectWatches(controller: Controller, handler: ReconcileHandler, caches: Caches): void {
+  const listen = (cache: Cache, narrower: Cache | undefined, concerned: Concerned): void =>
+    cache.onChange(({ object, previous, gone, snapshot }) => {
       if (!controller.isHandling) return;
       const before: KubeObject | undefined = previous && JSON.parse(previous.json);
-      if (before && !gone && fingerprint(before) === fingerprint(object)) return;
-      const keys = new Set(concerned(before ? [object, before] : [object]));
+      const versions = before ? [object, before] : [object];
+      if (narrower && versions.every((version) => narrower.selects(version))) return;
+      // Metadata does not show what else has changed.
+      if (before && !gone && !cache.scope.metadataOnly && fingerprint(before) === fingerprint(object)) return;
+      const keys = new Set(concerned(versions));
       for (const key of keys)
         controller.wake(key, handler.id, gone ? undefined : `${snapshot.uid}@${snapshot.resourceVersion}`);
     });
+  const connect = (kind: SomeKind, unselected: boolean, concerned: Concerned): void => {
+    const telling = caches.telling(kind, unselected);
+    for (const [position, cache] of telling.entries()) listen(cache, telling[position - 1], concerned);
+  };
   for (const kind of handler.owns)
-    connect(kind, (versions) => versions.flatMap((child) => ownersOf(child, controller)));
-  for (const rule of handler.watches) connect(rule.kind, concernedBy(controller, handler, rule));
+    connect(kind, false, (versions) => versions.flatMap((child) => ownersOf(child, controller)));
+  for (const rule of handler.watches) connect(rule.kind, 'references' in rule, concernedBy(controller, handler, rule));
 }
 
-/** Makes a reconcile handler run for every object when an optional kind that it names, or has `asked` for, comes or goes. */
-export function connectOptional(
-  controller: Controller,
-  handler: ReconcileHandler,
-  cache: Cache,
-  asked: () => boolean,
-): void {
+/** Makes a reconcile handler run for every object when an optional kind that it names, or has asked for, comes or goes. */
+export function connectOptional(controller: Controller, handler: ReconcileHandler, caches: Caches): void {
   const named = [...handler.owns, ...handler.watches.map(({ kind }) => kind)].map(kindKey);
-  cache.onServed(() => {
-    if (!named.includes(kindKey(cache.kind)) && !asked()) return;
-    for (const { key } of controller.cache.snapshots()) controller.wake(key, handler.id, undefined);
-  });
+  for (const [name, cache] of caches.main)
+    cache.onServed(() => {
+      if (!named.includes(name) && !caches.hasAsked(handler, cache.kind)) return;
+      for (const { key } of controller.cache.snapshots()) controller.wake(key, handler.id, undefined);
+    });
 }
 
 function ownersOf(child: KubeObject, { cache, host }: Controller): string[] {

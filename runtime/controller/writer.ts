@@ -93,7 +93,8 @@ export class Writer {
       const { uid, resourceVersion } = before.metadata;
       const patch = patchOf(before);
       this.written = undefined;
-      if (isApplied(patch, before)) return undefined;
+      // What a transform has dropped may still be on the server.
+      if (cache.scope.transform ? isEmpty(patch) : isApplied(patch, before)) return undefined;
       try {
         this.written = await cache.resource.patch(
           before.metadata,
@@ -116,7 +117,7 @@ export class Writer {
   }
 
   #learn(object: KubeObject): void {
-    this.latest = object;
+    this.latest = this.host.cache.trim(object);
     this.host.cache.absorb(object);
   }
 

@@ -1,6 +1,7 @@
 import { rejectUnknown, UserError } from '../common/errors.js';
 import { checkSettings, type SettingsInput, settingTable } from '../common/settings.js';
-import { kindKey, resourceName, type SomeKind } from '../kube/kind.js';
+import { type Kind, kindKey, resourceName, type SomeKind } from '../kube/kind.js';
+import type { KubeObject } from '../kube/object.js';
 import type { Selectors } from '../kube/resource.js';
 import type { MetricsSource } from '../telemetry/metrics.js';
 import {
@@ -18,11 +19,14 @@ const stores = ['status', 'external', 'annotations', 'memory'] as const;
 
 export type Store = (typeof stores)[number];
 
-export interface ResourceOptions extends Selectors {
+export interface ResourceOptions<T = never> extends Selectors {
   /** Where the state of change handlers lives. */
   readonly store?: Store;
   /** The cluster need not have the kind. When it comes or goes, the reconcile handlers that name it run again. */
   readonly optional?: boolean;
+  /** Trims each object before it is cached. It changes the object, or returns what to keep of it. */
+  // biome-ignore lint/suspicious/noConfusingVoidType: most return nothing
+  readonly transform?: (object: T) => object | void;
 }
 
 export interface ResourceConfig extends ResourceOptions {
@@ -30,9 +34,14 @@ export interface ResourceConfig extends ResourceOptions {
 }
 
 /** Sets the scope and the store of one kind. The API server applies the selectors. */
-export function resource(kind: SomeKind, options: ResourceOptions = {}): ResourceConfig {
+export function resource<T extends KubeObject = KubeObject>(
+  kind: Kind<T> | SomeKind,
+  options: ResourceOptions<NoInfer<T>> = {},
+): ResourceConfig {
   const place = `resource(${checkKind(kind, 'resource').kind ?? kind.plural})`;
-  rejectUnknown(options, ['labelSelector', 'fieldSelector', 'store', 'optional'], place);
+  rejectUnknown(options, ['labelSelector', 'fieldSelector', 'store', 'optional', 'transform'], place);
+  if (options.transform !== undefined && typeof options.transform !== 'function')
+    throw new UserError(`transform in ${place} must be a function`);
   if (options.optional !== undefined && typeof options.optional !== 'boolean')
     throw new UserError(`optional in ${place} must be true or false, not ${JSON.stringify(options.optional)}`);
   if (options.store !== undefined && !stores.includes(options.store)) {
@@ -93,6 +102,8 @@ export interface WatchedKind extends ResourceConfig {
   readonly events: readonly ObjectHandler[];
   /** It has handlers that the gate holds back, or a `resource()` entry that keeps its finalizers looked after. */
   readonly isHandled: boolean;
+  /** The user's code is given its objects: it has a handler or an index, or is in `related`. */
+  readonly isRead: boolean;
 }
 
 /** A checked operator, with every handler named. */
@@ -179,6 +190,11 @@ function watchedKinds(all: readonly BaseHandler[], resources: readonly ResourceC
   ];
   const used = new Set([...others, ...handlers.map(({ kind }) => kind)].map(kindKey));
 
+  const related = handlersOf<ReconcileHandler>(all, 'reconcile').flatMap(({ watches }) =>
+    watches.filter((rule) => !('references' in rule)),
+  );
+  const read = new Set([...handlers, ...related].map(({ kind }) => kindKey(kind)));
+
   const kinds = [...new Map(named.map((kind) => [kindKey(kind), kind]))].map(([key, kind]): WatchedKind => {
     const [config, repeated] = resources.filter((entry) => resourceName(entry.kind) === resourceName(kind));
     if (repeated) throw new UserError(`resources in defineOperator has ${resourceName(kind)} twice`);
@@ -188,6 +204,11 @@ function watchedKinds(all: readonly BaseHandler[], resources: readonly ResourceC
     if (config?.store === 'status' && kind.statusSubresource === false) {
       throw new UserError(`${resourceName(kind)} has no status subresource, so its store cannot be 'status'`);
     }
+    if (config?.transform && handlersOf(its, ...changeTypes).length > 0) {
+      throw new UserError(
+        `${resourceName(kind)} has change handlers, which compare whole objects, so it can have no transform`,
+      );
+    }
     return {
       ...config,
       kind,
@@ -196,7 +217,8 @@ function watchedKinds(all: readonly BaseHandler[], resources: readonly ResourceC
       changes: handlersOf(its, ...changeTypes),
       background,
       events: handlersOf(its, 'event'),
-      isHandled: queued.length + background.length > 0 || !(used.has(key) || config?.optional),
+      isHandled: queued.length + background.length > 0 || !(used.has(key) || config?.optional || config?.transform),
+      isRead: read.has(key),
     };
   });
 

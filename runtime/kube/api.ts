@@ -7,7 +7,7 @@ import { type Kind, kindKey, type SomeKind } from './kind.js';
 import { managedFieldsOf, withManagedFields } from './managed-fields.js';
 import type { KubeObject, MetaInput, ObjectRef } from './object.js';
 import type { Propagation } from './propagation.js';
-import { type PatchOptions, type RequestOptions, Resource } from './resource.js';
+import { type PatchOptions, type RequestOptions, Resource, type Selectors } from './resource.js';
 
 /** A JSON merge patch: any part of `T`. Null removes a field, and a list is replaced whole. */
 export type Patch<T> = unknown extends T
@@ -23,18 +23,23 @@ export type Manifest<Input> = { [Key in keyof Input as Exclude<Key, 'apiVersion'
   Pick<Input, Extract<keyof Input, 'apiVersion' | 'kind'>>
 >;
 
-export interface ListOptions {
-  /** All namespaces if left out. */
+interface ReadOptions {
+  /** Reads from a watch, which has this replica's own writes at once and the writes of others a moment later. */
+  readonly cached?: boolean;
+}
+
+export interface ListOptions extends ReadOptions {
+  /** If left out, all namespaces. With `cached`, all that the operator serves. */
   readonly namespace?: string | undefined;
   readonly labels?: Readonly<Record<string, string>>;
   readonly labelSelector?: string;
   readonly fieldSelector?: string;
 }
 
-/** Typed requests to the API server. Reads are live. In a handler, a namespace left out is that of its object. */
+/** Typed requests to the API server. Reads are live unless `cached`. In a handler, a namespace left out is that of its object. */
 export interface Api {
   /** Undefined if the object is missing. */
-  get<T extends KubeObject>(kind: Kind<T>, ref: ObjectRef): Promise<T | undefined>;
+  get<T extends KubeObject>(kind: Kind<T>, ref: ObjectRef, options?: ReadOptions): Promise<T | undefined>;
   list<T extends KubeObject>(kind: Kind<T>, options?: ListOptions): Promise<T[]>;
   /** Whether the API server has the kind, at that version. */
   serves(kind: SomeKind): Promise<boolean>;
@@ -81,6 +86,10 @@ export interface WriteObserver {
 export interface CachedReads {
   /** Undefined unless a watch tells. */
   serves(kind: SomeKind): boolean | undefined;
+  get(kind: SomeKind, ref: ObjectRef): Promise<KubeObject | undefined>;
+  list(kind: SomeKind, namespace: string | undefined, selectors: Selectors): Promise<KubeObject[]>;
+  /** It lets them see the writes of an `api` that has no other. */
+  readonly observer: WriteObserver;
 }
 
 export interface ApiScope {
@@ -107,8 +116,8 @@ export function resourceOf<T extends KubeObject>(client: Client, kind: Kind<T> |
 const metadataOf = (input: unknown): MetaInput => (isObject(input) && isObject(input.metadata) ? input.metadata : {});
 
 export function createApi(client: Client, scope: ApiScope): Api {
-  const { fieldManager, formerFieldManager, namespace, writes, observer, reads } = scope;
-  const callScope = { ...scope, client };
+  const { fieldManager, formerFieldManager, namespace, writes, reads, observer = reads?.observer } = scope;
+  const callScope = { ...scope, observer, client };
   const located = (ref: Partial<ObjectRef>): ObjectRef => ({
     name: ref.name ?? '',
     namespace: ref.namespace ?? namespace,
@@ -133,18 +142,25 @@ export function createApi(client: Client, scope: ApiScope): Api {
   };
 
   return {
-    get: async (kind, ref) => resourceOf(client, kind).get(located(ref)),
+    async get<T extends KubeObject>(kind: Kind<T>, ref: ObjectRef, options?: ReadOptions) {
+      const resource = resourceOf(client, kind);
+      return options?.cached && reads
+        ? (reads.get(kind, located(ref)) as Promise<T | undefined>)
+        : resource.get(located(ref));
+    },
 
-    async list(kind, { namespace, labels = {}, labelSelector, fieldSelector } = {}) {
+    async list<T extends KubeObject>(kind: Kind<T>, options: ListOptions = {}) {
+      const { namespace, labels = {}, labelSelector, fieldSelector, cached } = options;
       const terms = Object.entries(labels).map(([key, value]) => {
         if (!/^[\w./-]+=[\w.-]*$/.test(`${key}=${value}`))
           throw new UserError(`${JSON.stringify(`${key}=${value}`)} is not a label`);
         return `${key}=${value}`;
       });
-      return resourceOf(client, kind).list(namespace, {
-        labelSelector: [...terms, labelSelector].filter(Boolean).join(','),
-        fieldSelector,
-      });
+      const resource = resourceOf(client, kind);
+      const selectors = { labelSelector: [...terms, labelSelector].filter(Boolean).join(','), fieldSelector };
+      return cached && reads
+        ? (reads.list(kind, namespace, selectors) as Promise<T[]>)
+        : resource.list(namespace, selectors);
     },
 
     async serves(kind) {

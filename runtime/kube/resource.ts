@@ -36,6 +36,12 @@ const patchTypes = {
   apply: 'application/apply-patch+yaml',
 };
 
+/** For `accept`. A server that cannot send metadata alone sends whole objects. */
+export const metadataAlone = {
+  list: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json',
+  watch: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json',
+};
+
 export const rootOf = (apiVersion: string): string =>
   apiVersion.includes('/') ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
 
@@ -174,6 +180,7 @@ export class Resource<T extends KubeObject = KubeObject> {
     const { managedFields = [], ...metadata } = object.metadata as Whole;
     object.metadata = metadata as T['metadata'];
     const { apiVersion, kind } = this.#resolved ?? this.kind;
+    if (object.kind === 'PartialObjectMetadata') Object.assign(object, { apiVersion, kind });
     return withManagedFields(object.kind ? object : ({ apiVersion, kind, ...(object as object) } as T), managedFields);
   }
 

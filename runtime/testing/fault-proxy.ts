@@ -64,6 +64,7 @@ export async function startFaultProxy(kubeconfig: string): Promise<FaultProxy> {
       ...targetOf(method, url),
       url,
       userAgent: headers['user-agent'] ?? '',
+      accept: headers.accept ?? '',
       at: Date.now(),
       open: true,
     };

@@ -12,6 +12,8 @@ export interface ProxiedRequest {
   /** The path and query. */
   readonly url: string;
   readonly userAgent: string;
+  /** Its `Accept` header. */
+  readonly accept: string;
   /** When it arrived, as `Date.now()`. */
   readonly at: number;
   /** The status that the client was given, once it has one. */

@@ -190,7 +190,9 @@ async function settle(
   const { manager, gate, host } = operator;
   const isIdle = (): boolean => operator.awaited.length === 0 && gate.isDecided && manager.isIdle(RETRY_HORIZON);
   const versions = (): string =>
-    manager.caches.map((cache) => [...cache.snapshots()].map(({ resourceVersion }) => resourceVersion).join()).join();
+    manager.allCaches
+      .map((cache) => [...cache.snapshots()].map(({ resourceVersion }) => resourceVersion).join())
+      .join();
   const assertAllowed = (): void => {
     const lines = refusals.size > 0 ? [...refusals] : host.health.problems.filter(isMissingRule);
     refusals.clear();
@@ -202,7 +204,7 @@ async function settle(
     assertAllowed();
     if (!isIdle()) continue;
     const before = versions();
-    const areCurrent = await Promise.all(manager.caches.map((cache) => cache.isCurrent().catch(() => false)));
+    const areCurrent = await Promise.all(manager.allCaches.map((cache) => cache.isCurrent().catch(() => false)));
     // Nothing may have happened while the server was being asked.
     if (areCurrent.every(Boolean) && isIdle() && versions() === before) return assertAllowed();
   }

@@ -5,9 +5,10 @@ import { backoff, sleep } from '../common/time.js';
 import { resourceOf } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
 import { type Kind, resourceName, type SomeKind } from '../kube/kind.js';
+import { parseSelector, type Requirement, satisfies } from '../kube/label-selector.js';
 import { managedFieldsOf, withManagedFields } from '../kube/managed-fields.js';
 import { isLater, type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
-import type { Resource } from '../kube/resource.js';
+import { metadataAlone, type Resource } from '../kube/resource.js';
 import { deletedBetween } from './history.js';
 import { type NamespaceScope, namespaceScope } from './namespaces.js';
 import { type Collection, type EventType, Reflector, type WatchHost } from './reflector.js';
@@ -59,6 +60,8 @@ export interface CacheScope extends Collection {
   /** Keep opgen's own Secrets and Leases, which no handler may see. */
   readonly bookkeeping?: boolean;
   keepsManagedFields?(object: KubeObject): boolean;
+  /** Gives what to keep of an object, which it leaves as it is. */
+  readonly transform?: ((object: KubeObject) => KubeObject) | undefined;
 }
 
 /** A copy of the caller's own. */
@@ -66,17 +69,23 @@ export function objectOf<T extends KubeObject>({ json, managedFields }: Snapshot
   return managedFields ? withManagedFields(JSON.parse(json), JSON.parse(managedFields)) : JSON.parse(json);
 }
 
+/** How long a read waits for one watch to deliver what another has. */
+const CATCH_UP = 250;
+
 const isIn = (namespace: string, key: string): boolean => !namespace || key.startsWith(`${namespace}/`);
 
 /** The objects of one kind within a scope. It never goes back in time, and holds the operator's own writes at once. */
 export class Cache<T extends KubeObject = KubeObject> {
   readonly resource: Resource<T>;
+  readonly namespaces: NamespaceScope;
   readonly #snapshots = new Map<string, Snapshot>();
   /** The last versions of objects that left the selectors while the cache was ahead. No older one may come back in. */
   readonly #floors = new Map<string, string>();
   /** The uids of cached objects that the operator has deleted itself. */
   readonly #deleted = new Set<string>();
-  readonly #namespaces: NamespaceScope;
+  /** By key, the operator's own writes and deletions from before the first list, which that may lack. */
+  readonly #early = new Map<string, () => void>();
+  readonly #labelTerms: readonly Requirement[] | undefined;
   /** By namespace; '' for all. */
   readonly #reflectors = new Map<string, Reflector<Snapshot>>();
   readonly #changeListeners: ((change: CacheChange<T>) => void)[] = [];
@@ -93,9 +102,13 @@ export class Cache<T extends KubeObject = KubeObject> {
     private readonly host: WatchHost,
     readonly kind: Kind<T> | SomeKind,
     readonly scope: CacheScope = {},
+    /** The caches of this kind, which it joins. They all take in the answer to a request. */
+    readonly siblings: Cache[] = [],
   ) {
+    siblings.push(this as unknown as Cache);
+    this.#labelTerms = parseSelector(scope.labelSelector);
     this.resource = resourceOf<T>(host.client, kind);
-    this.#namespaces = namespaceScope(scope.namespaces ?? []);
+    this.namespaces = namespaceScope(scope.namespaces ?? []);
   }
 
   /** Resolves when all has been listed once. */
@@ -114,6 +127,11 @@ export class Cache<T extends KubeObject = KubeObject> {
 
   get hasSelectors(): boolean {
     return Boolean(this.scope.labelSelector || this.scope.fieldSelector);
+  }
+
+  /** This cache, or if it has metadata alone, the sibling that has the operator's children whole. */
+  get whole(): Cache {
+    return (this.scope.metadataOnly ? this.siblings[0] : this) as Cache;
   }
 
   /** The namespaces that are listed one by one; undefined stands for all. */
@@ -137,8 +155,20 @@ export class Cache<T extends KubeObject = KubeObject> {
 
   /** The operator has deleted this object, and the watch may be slow to say so. */
   noteDeleted(ref: ObjectRef): void {
-    const uid = this.#snapshots.get(keyOf(ref))?.uid;
-    if (uid) this.#deleted.add(uid);
+    for (const cache of this.siblings) cache.#noteDeleted(ref);
+  }
+
+  /** Whether its labels are known to pass the label selector. */
+  selects({ metadata }: KubeObject): boolean {
+    return this.#labelTerms !== undefined && satisfies(metadata.labels, this.#labelTerms);
+  }
+
+  /** What it keeps of an object. */
+  trim<O extends KubeObject>(object: O): O {
+    if (!this.scope.metadataOnly) return (this.scope.transform?.(object) as O | undefined) ?? object;
+    // kubectl and other tools keep a copy of the whole object in an annotation, with a Secret's values.
+    const { annotations, ...metadata } = object.metadata;
+    return { apiVersion: object.apiVersion, kind: object.kind, metadata } as O;
   }
 
   wasDeleted({ metadata }: KubeObject): boolean {
@@ -146,7 +176,7 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   serves(namespace: string | undefined): boolean {
-    return !namespace || this.#namespaces.includes(namespace);
+    return !namespace || this.namespaces.includes(namespace);
   }
 
   /** For each change of the cache, own writes included. The changes of a relist come in one synchronous run. */
@@ -171,7 +201,7 @@ export class Cache<T extends KubeObject = KubeObject> {
 
   /** Watches until the host's signal is aborted. */
   async run(): Promise<void> {
-    const { names } = this.#namespaces;
+    const { names } = this.namespaces;
     const namespaces = names && (await this.#isNamespaced()) ? names : [''];
     const unsynced = new Set(namespaces);
     const untried = new Set(namespaces);
@@ -182,8 +212,8 @@ export class Cache<T extends KubeObject = KubeObject> {
     };
     for (const namespace of namespaces) {
       const reflector = new Reflector<Snapshot>(this.host, this.resource, namespace || undefined, this.scope, {
-        pack: (object) => (this.#keeps(object) ? this.#snapshotOf(object) : undefined),
-        event: (type, object) => this.#keeps(object) && this.#onEvent(type, object as T),
+        pack: (object) => (this.#keeps(object) ? this.#pack(object) : undefined),
+        event: (type, object) => this.#keeps(object) && this.#onEvent(type, this.trim(object as T)),
         replace: (snapshots, version) => {
           this.#replace(namespace, snapshots, version);
           unsynced.delete(namespace);
@@ -196,6 +226,9 @@ export class Cache<T extends KubeObject = KubeObject> {
         },
         tried: () => {
           untried.delete(namespace);
+          const early = [...this.#early.values()];
+          this.#early.clear();
+          for (const repeat of early) repeat();
           advance();
           const answers = [...this.#reflectors.values()].map(({ isServed }) => isServed);
           if (!answers.includes(undefined)) this.#noteServed(answers.every(Boolean));
@@ -212,13 +245,26 @@ export class Cache<T extends KubeObject = KubeObject> {
    * under them a new object needs the caller's word that it is `selected`.
    */
   absorb(object: T, selected = false): void {
-    const { resourceVersion, uid, namespace } = object.metadata;
-    const position = this.positionOf(namespace);
-    if (position === undefined || !isLater(resourceVersion, position) || !this.#keeps(object)) return;
-    const cached = this.#snapshots.get(keyOf(object.metadata));
-    if (cached && !isLater(resourceVersion, cached.resourceVersion)) return;
-    if (selected || !this.hasSelectors || cached?.uid === uid)
-      this.#store(this.#snapshotOf(object, true), object, false);
+    for (const cache of this.siblings) {
+      const isThis = cache === (this as unknown as Cache);
+      cache.#absorb(object, isThis ? selected : !cache.scope.fieldSelector && cache.selects(object));
+    }
+  }
+
+  /**
+   * Waits a moment for the changes that its siblings have delivered. A handler that one of them has woken would
+   * otherwise read the version before, and never run again. False if it lacks some, or has not listed.
+   */
+  async catchUp(): Promise<boolean> {
+    const others = this.siblings.filter((cache) => cache !== (this as unknown as Cache));
+    const marks = others.flatMap((cache) =>
+      [...cache.#reflectors].map(([name, { changedAt = '0' }]) => ({ name, changedAt })),
+    );
+    const isListed = (): boolean =>
+      this.isSynced && this.isServed !== false && [...this.#reflectors.values()].every(({ position }) => position);
+    const lags = (): boolean => marks.some(({ name, changedAt }) => isLater(changedAt, this.positionOf(name) ?? '0'));
+    for (const end = performance.now() + CATCH_UP; isListed() && lags() && performance.now() < end; ) await sleep(2);
+    return isListed() && !lags();
   }
 
   /** Another replica may have written things that the watch has not delivered yet. */
@@ -247,7 +293,9 @@ export class Cache<T extends KubeObject = KubeObject> {
   async isCurrent(): Promise<boolean> {
     if (this.scope.optional && this.isServed !== (await this.resource.isServed())) return false;
     const lists = this.watchedNamespaces.map((namespace) =>
-      this.resource.list(namespace, this.scope).catch((error) => (hasCode(error, 404) ? [] : Promise.reject(error))),
+      this.resource
+        .list(namespace, this.scope, { accept: metadataAlone.list })
+        .catch((error) => (hasCode(error, 404) ? [] : Promise.reject(error))),
     );
     const live = (await Promise.all(lists)).flat().filter((object) => this.#keeps(object));
     const isDelivered = ({ metadata }: T): boolean => {
@@ -287,6 +335,36 @@ export class Cache<T extends KubeObject = KubeObject> {
 
   #reflectorOf(namespace: string | undefined): Reflector<Snapshot> | undefined {
     return this.#reflectors.get('') ?? this.#reflectors.get(namespace ?? '');
+  }
+
+  #absorb(answer: T, selected: boolean): void {
+    const { resourceVersion, uid, namespace } = answer.metadata;
+    if (!this.#keeps(answer)) return;
+    const [key, position] = [keyOf(answer.metadata), this.positionOf(namespace)];
+    if (position === undefined) {
+      const snapshot = this.#snapshotOf(this.scope.metadataOnly ? this.trim(answer) : answer);
+      return void this.#early.set(key, () => this.#absorb(objectOf(snapshot), selected));
+    }
+    const cached = this.#snapshots.get(key);
+    if (!isLater(resourceVersion, position) || (cached && !isLater(resourceVersion, cached.resourceVersion))) return;
+    if (!selected && this.hasSelectors && cached?.uid !== uid) return;
+    const object = this.trim(answer);
+    this.#store(this.#snapshotOf(object, true), object, false);
+  }
+
+  /** A reference to a cluster-scoped object may have the namespace of a handler's object. */
+  #noteDeleted(ref: ObjectRef): void {
+    const uid = (this.#snapshots.get(keyOf(ref)) ?? this.#snapshots.get(ref.name))?.uid;
+    if (uid) this.#deleted.add(uid);
+    else if (this.serves(ref.namespace) && !this.positionOf(ref.namespace))
+      this.#early.set(keyOf(ref), () => this.#noteDeleted(ref));
+  }
+
+  /** What a relist finds unchanged is not held twice. */
+  #pack(object: KubeObject): Snapshot {
+    const cached = this.#snapshots.get(keyOf(object.metadata));
+    const isSame = cached?.resourceVersion === object.metadata.resourceVersion && cached.uid === object.metadata.uid;
+    return isSame && !cached.ahead ? cached : this.#snapshotOf(this.trim(object));
   }
 
   #snapshotOf(object: KubeObject, ahead = false): Snapshot {

@@ -4,7 +4,7 @@ import { ApiError, apiErrorOf, hasCode, retryAfter } from '../kube/api-error.js'
 import type { Client } from '../kube/client.js';
 import { resourceName } from '../kube/kind.js';
 import { isLater, type KubeObject } from '../kube/object.js';
-import type { Resource, Selectors } from '../kube/resource.js';
+import { metadataAlone, type Resource, type Selectors } from '../kube/resource.js';
 import type { Health } from '../telemetry/health.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { regression } from './rollback.js';
@@ -26,6 +26,8 @@ export interface WatchHost {
 export interface Collection extends Selectors {
   /** The server need not have the kind. */
   readonly optional?: boolean | undefined;
+  /** Objects have only `apiVersion`, `kind`, and `metadata` without annotations. */
+  readonly metadataOnly?: boolean;
 }
 
 export interface Sink<Item> {
@@ -47,6 +49,8 @@ const SHORT_LIVED = 750;
 export class Reflector<Item> {
   /** The resourceVersion up to which every change has been delivered. */
   position: string | undefined;
+  /** That of the last change. Any wider watch of the kind gets this far without waiting for a bookmark. */
+  changedAt: string | undefined;
   /** Whether the server has the kind, once that is known. */
   isServed: boolean | undefined;
   /** Until `position` reaches this, the cache may lack another replica's writes. */
@@ -66,7 +70,7 @@ export class Reflector<Item> {
     private readonly sink: Sink<Item>,
   ) {
     const selected = [selectors.labelSelector, selectors.fieldSelector].filter(Boolean).join(',');
-    this.#subject = `watch of ${resourceName(resource.kind)}${namespace ? ` in ${namespace}` : ''}${selected && ` (${selected})`}`;
+    this.#subject = `watch of ${resourceName(resource.kind)}${namespace ? ` in ${namespace}` : ''}${selected && ` (${selected})`}${selectors.metadataOnly ? ', metadata only' : ''}`;
   }
 
   get isCaughtUp(): boolean {
@@ -94,7 +98,11 @@ export class Reflector<Item> {
     // Other selectors would make the server search. RBAC may allow no list without this one.
     const [fieldSelector] = selectors.fieldSelector?.match(/^metadata\.name=[^,]+$/) ?? [];
     const { value } = await this.resource
-      .pages(this.namespace, { fieldSelector }, { query: { limit: 1 }, signal: this.host.signal, urgent: true })
+      .pages(
+        this.namespace,
+        { fieldSelector },
+        { query: { limit: 1 }, accept: metadataAlone.list, signal: this.host.signal, urgent: true },
+      )
       .next();
     if (position) this.#stopOn(regression('the collection', position, value.resourceVersion));
     return value.resourceVersion;
@@ -166,7 +174,7 @@ export class Reflector<Item> {
   /** The kind may come back with objects of any age, so nothing of its history is kept. */
   #noteAbsent(): void {
     if (this.isServed !== false) this.sink.replace([], this.position ?? '0');
-    this.position = this.#doubt = this.#barrier = undefined;
+    this.position = this.changedAt = this.#doubt = this.#barrier = undefined;
     this.isServed = false;
     this.host.health.forget(this.#subject);
     this.sink.tried();
@@ -177,27 +185,31 @@ export class Reflector<Item> {
   }
 
   /** The objects as they are, or as they were `at` a resourceVersion. */
-  async #read(at?: string): Promise<{ items: Item[]; version: string }> {
+  async #read(at?: string): Promise<{ items: Item[]; version: string; newest: string }> {
     const items: Item[] = [];
-    let version = '';
+    let [version, newest] = ['', '0'];
     for await (const page of this.resource.pages(this.namespace, this.selectors, {
       signal: this.host.signal,
       urgent: true,
       at,
+      ...(this.selectors.metadataOnly && { accept: metadataAlone.list }),
     })) {
       version = page.resourceVersion;
       for (const object of page.items) {
+        if (isLater(object.metadata.resourceVersion, newest)) newest = object.metadata.resourceVersion;
         const item = this.sink.pack(object);
         if (item) items.push(item);
       }
     }
     if (this.position) this.#stopOn(this.sink.contradiction(items, version, this.position));
-    return { items, version };
+    return { items, version, newest };
   }
 
   async #list(): Promise<void> {
-    const { items, version } = await this.#read();
+    const { items, version, newest } = await this.#read();
     this.sink.replace(items, version);
+    // Nothing says when an object went that a relist lacks.
+    this.changedAt = this.position ? version : newest;
     this.position = version;
     this.isServed = true;
     this.sink.tried();
@@ -216,7 +228,12 @@ export class Reflector<Item> {
       labelSelector,
       fieldSelector,
     };
-    const request = { path: await this.resource.collectionPath(this.namespace), query, signal };
+    const request = {
+      path: await this.resource.collectionPath(this.namespace),
+      query,
+      signal,
+      ...(this.selectors.metadataOnly && { accept: metadataAlone.watch }),
+    };
     const due = performance.now() + timeoutSeconds * 1000;
     let healthy: NodeJS.Timeout | undefined;
     // Headers prove little: an error may be the first event.
@@ -233,6 +250,7 @@ export class Reflector<Item> {
           if (type !== 'BOOKMARK') this.sink.event(type, this.resource.tidy(object));
           // Only now: the event that catches the cache up is itself from before.
           this.position = object.metadata.resourceVersion;
+          if (type !== 'BOOKMARK') this.changedAt = this.position;
         },
       );
       if (performance.now() < due) this.#doubt = 'revision';

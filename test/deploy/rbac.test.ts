@@ -85,6 +85,15 @@ const cases: Record<string, [string, string, string[]]> = {
       LEASES,
     ],
   ],
+  'cached reads': [
+    startup(`api.get(Secret, { name: 'a' }, { cached: true }); api.list(Service, { cached: true });
+      api.list(ConfigMap, { cached: Math.random() > 0.5 }); api.list(Deployment, { namespace: 'a', cached: false });`),
+    "namespaces: ['a']",
+    [
+      ...['a secrets: list watch', 'a secrets[a]: get', 'a services: list watch', 'a configmaps: list watch'],
+      ...['* configmaps: list', 'a deployments: list', LEASES],
+    ],
+  ],
   'a glob': ['export const i = index(Secret, () => []);', "namespaces: ['team-*']", ['* secrets: list watch', LEASES]],
   'objects that the code names': [
     startup(`api.get(Secret, { name: 'ca', namespace: 'kube-system' }); api.delete(Service, { name: 'a', namespace: 'made-later' });

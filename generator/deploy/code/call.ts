@@ -51,6 +51,8 @@ export interface Call extends Place {
   readonly names: readonly string[] | undefined;
   /** A child that names its owner. */
   readonly hasOwner: boolean;
+  /** Set for a read that may be `cached`. */
+  readonly cached?: 'always' | 'maybe' | undefined;
   /** What a patch may touch. */
   readonly touches: { readonly status: boolean; readonly rest: boolean };
 }

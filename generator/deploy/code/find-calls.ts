@@ -131,6 +131,8 @@ class CallReader {
       namespaces: namespaces.length > 0 ? namespaces : [{ is: 'omitted' }],
       names: isNamed && names.length > 0 && names.every((name) => name !== undefined) ? names : undefined,
       hasOwner,
+      cached:
+        method === 'api.get' || method === 'api.list' ? this.#cached(given[method === 'api.get' ? 2 : 1]) : undefined,
       touches: this.#touches(method === 'api.patch' ? patch : undefined),
     };
   }
@@ -141,6 +143,17 @@ class CallReader {
 
   #has(node: ts.Node | undefined, key: string): boolean {
     return this.#origins(node, [key]).some(({ type }) => type !== 'absent');
+  }
+
+  #cached(options: ts.Node | undefined): Call['cached'] {
+    const is = (origin: Origin, literal: ts.SyntaxKind): boolean =>
+      origin.type === 'value' && origin.keys.length === 0 && origin.node.kind === literal;
+    const type = options && this.#checker.getTypeAtLocation(options);
+    const mayHaveIt =
+      type && variantsOf(this.#checker, type).some((it) => it.flags & ts.TypeFlags.Any || it.getProperty('cached'));
+    const origins = mayHaveIt ? this.#origins(options, ['cached']) : [];
+    if (origins.every((origin) => origin.type === 'absent' || is(origin, ts.SyntaxKind.FalseKeyword))) return undefined;
+    return origins.every((origin) => is(origin, ts.SyntaxKind.TrueKeyword)) ? 'always' : 'maybe';
   }
 
   #isString(node: ts.Node): boolean {

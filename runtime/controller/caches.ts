@@ -1,0 +1,136 @@
+import { ownerLabel } from '../children/marks.js';
+import { marksOf } from '../common/names.js';
+import { handlersOf, type WatchedKind } from '../handlers/definition.js';
+import type { BaseHandler, ReconcileHandler } from '../handlers/handler.js';
+import type { Host } from '../handlers/host.js';
+import type { CachedReads, WriteObserver } from '../kube/api.js';
+import { kindKey, resourceName, type SomeKind } from '../kube/kind.js';
+import { parseSelector } from '../kube/label-selector.js';
+import type { KubeObject } from '../kube/object.js';
+import { isStatePruned } from '../state/on-object.js';
+import { Cache, type CacheScope } from '../watch/cache.js';
+import { Reader } from '../watch/reader.js';
+import { transformOf } from './transform.js';
+
+/**
+ * The watches of an operator's kinds. Each kind has a main one, with the kind's selectors. That has metadata alone
+ * unless the user's code is given the objects, and then a second has the operator's own children whole. What selectors
+ * hide from `references` or from a cached read takes one more.
+ */
+export class Caches {
+  /** By `kindKey`. */
+  readonly main = new Map<string, Cache>();
+  /** By `kindKey`, all the caches of a kind, the narrowest first. */
+  readonly #byKind = new Map<string, Cache[]>();
+  readonly #readers = new Map<string, Reader>();
+  /** By `kindKey` of an optional kind, the handlers that have asked whether the server has it. */
+  readonly #askers = new Map<string, Set<BaseHandler>>();
+  readonly #startedByReads = new Set<Cache>();
+  #isWatching = false;
+
+  /** Puts the answers to writes into the caches. */
+  readonly observer: WriteObserver = {
+    writing: async (kind, _, write) => {
+      const object = await write;
+      this.#anyOf(kind)?.absorb(object);
+      return object;
+    },
+    deleted: (kind, ref) => this.#anyOf(kind)?.noteDeleted(ref),
+  };
+
+  constructor(private readonly host: Host) {
+    for (const config of host.definition.kinds) this.main.set(kindKey(config.kind), this.#addFor(config));
+  }
+
+  get all(): Cache[] {
+    return [...this.#byKind.values()].flat();
+  }
+
+  /** The replica is not ready until it has these. */
+  get needed(): Cache[] {
+    return this.all.filter((cache) => !this.#startedByReads.has(cache));
+  }
+
+  /** Those that tell of the kind's changes, the narrowest first. With `unselected`, also beyond its label selector. */
+  telling(kind: SomeKind, unselected: boolean): Cache[] {
+    const caches = this.needed.filter((cache) => kindKey(cache.kind) === kindKey(kind));
+    return unselected ? caches : caches.slice(0, caches.indexOf(this.main.get(kindKey(kind)) as Cache) + 1);
+  }
+
+  hasAsked(handler: BaseHandler, kind: SomeKind): boolean {
+    return this.#askers.get(kindKey(kind))?.has(handler) ?? false;
+  }
+
+  /** They run until the host's signal is aborted. */
+  watch(): void {
+    this.#isWatching = true;
+    for (const cache of this.all) void cache.run();
+  }
+
+  readsFor(handler: BaseHandler): CachedReads {
+    return {
+      serves: (kind) => {
+        this.#askers.get(kindKey(kind))?.add(handler);
+        return this.main.get(kindKey(kind))?.isServed;
+      },
+      get: (kind, ref) => this.#readerOf(kind).get(ref),
+      list: (kind, namespace, selectors) => this.#readerOf(kind).list(namespace, selectors),
+      observer: this.observer,
+    };
+  }
+
+  /** It tells its siblings. */
+  #anyOf(kind: SomeKind): Cache | undefined {
+    return this.main.get(kindKey(kind)) ?? this.#byKind.get(kindKey(kind))?.[0];
+  }
+
+  #addFor({ kind, labelSelector, fieldSelector, optional, changes, isRead }: WatchedKind): Cache {
+    const { settings, definition } = this.host;
+    const [label, marks] = [ownerLabel(settings.prefix), marksOf(settings)];
+    if (optional) this.#askers.set(kindKey(kind), new Set());
+    const scope = { labelSelector, fieldSelector, optional };
+    const keepsManagedFields = (object: KubeObject): boolean =>
+      object.metadata.labels?.[label] !== undefined || (changes.length > 0 && isStatePruned(object, marks));
+    const hasOnlyChildren = parseSelector(labelSelector)?.some(
+      ({ key, operator }) => key === label && (operator === 'Exists' || operator === 'In'),
+    );
+    const isWhole = isRead || hasOnlyChildren;
+    const ofChildren = isWhole ? labelSelector : [labelSelector, label].filter(Boolean).join(',');
+    const whole = this.#add(kind, { ...scope, labelSelector: ofChildren, keepsManagedFields });
+    const main = isWhole ? whole : this.#add(kind, { ...scope, metadataOnly: true });
+
+    const isReferenced = handlersOf<ReconcileHandler>(definition.handlers, 'reconcile').some(({ watches }) =>
+      watches.some((rule) => 'references' in rule && kindKey(rule.kind) === kindKey(kind)),
+    );
+    if (isReferenced && labelSelector) this.#add(kind, { fieldSelector, optional, metadataOnly: true });
+    return main;
+  }
+
+  #add(kind: SomeKind, scope: CacheScope): Cache {
+    const { host } = this;
+    const siblings = this.#byKind.get(kindKey(kind)) ?? [];
+    const transform = transformOf(host, kind);
+    const cache = new Cache(host, kind, { ...scope, namespaces: host.settings.namespaces, transform }, siblings);
+    this.#byKind.set(kindKey(kind), siblings);
+    return cache;
+  }
+
+  #readerOf(kind: SomeKind): Reader {
+    const known = this.#readers.get(kindKey(kind));
+    if (known) return known;
+    // Only the values that a handler asks for come into the process.
+    const metadataOnly = resourceName(kind) === 'secrets';
+    let cache = this.#byKind
+      .get(kindKey(kind))
+      ?.find(({ hasSelectors, scope }) => !hasSelectors && (metadataOnly || !scope.metadataOnly));
+    if (!cache) {
+      // If the server lacks the kind, the read says so.
+      cache = this.#add(kind, { metadataOnly, optional: true });
+      this.#startedByReads.add(cache);
+      if (this.#isWatching) void cache.run();
+    }
+    const reader = new Reader(cache, () => this.#isWatching && !this.host.signal.aborted);
+    this.#readers.set(kindKey(kind), reader);
+    return reader;
+  }
+}

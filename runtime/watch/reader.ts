@@ -1,0 +1,90 @@
+import { parseSelector } from '../kube/label-selector.js';
+import { isLater, type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
+import type { Selectors } from '../kube/resource.js';
+import type { Cache, Snapshot } from './cache.js';
+import { LabelIndex } from './label-index.js';
+
+type Kept = Pick<Snapshot, 'uid' | 'resourceVersion' | 'json'>;
+
+const isAsNew = (kept: Kept | undefined, { uid, resourceVersion }: Omit<Kept, 'json'>): boolean =>
+  kept?.uid === uid && !isLater(resourceVersion, kept.resourceVersion);
+
+/**
+ * Cached reads of one kind, from a cache without selectors. Whatever that cannot tell is asked of the server. If it has
+ * metadata alone, the rest of an object is fetched when it is read, and kept until it changes.
+ */
+export class Reader {
+  readonly #fetched = new Map<string, Kept>();
+  readonly #index: LabelIndex;
+
+  /** `isWatching` is false while the operator has yet to start its watches. */
+  constructor(
+    private readonly cache: Cache,
+    private readonly isWatching: () => boolean,
+  ) {
+    this.#index = new LabelIndex(cache);
+    cache.onChange(({ snapshot, gone }) => {
+      if (gone || !isAsNew(this.#fetched.get(snapshot.key), snapshot)) this.#fetched.delete(snapshot.key);
+    });
+  }
+
+  async get({ name, namespace: given }: ObjectRef): Promise<KubeObject | undefined> {
+    const { cache } = this;
+    const { namespaced } = await cache.resource.resolve();
+    const ref = { name, namespace: namespaced ? given : undefined };
+    // The request says what is wrong with a reference.
+    if (name && (given || !namespaced) && (await this.#knows(ref.namespace))) {
+      const snapshot = cache.snapshot(keyOf(ref));
+      const object = snapshot && this.#whole(JSON.parse(snapshot.json));
+      if (!snapshot || object) return object;
+    }
+    const live = await cache.resource.get(ref);
+    return live && this.#keep(live);
+  }
+
+  /** Without a namespace, the objects in those that the operator serves. */
+  async list(given: string | undefined, selectors: Selectors): Promise<KubeObject[]> {
+    const { cache } = this;
+    const { namespaced } = await cache.resource.resolve();
+    const namespace = namespaced ? given : undefined;
+    const terms = selectors.fieldSelector || namespace === '' ? undefined : parseSelector(selectors.labelSelector);
+    if (terms && (await this.#knows(namespace))) {
+      const objects = this.#index.find(namespace, terms).map((object) => this.#whole(object));
+      if (objects.every((object) => object !== undefined)) return objects;
+    }
+    const namespaces = (namespaced && namespace === undefined && cache.namespaces.names) || [namespace];
+    const lists = await Promise.all(namespaces.map((each) => cache.resource.list(each, selectors)));
+    return lists
+      .flat()
+      .filter(({ metadata }) => namespace !== undefined || cache.serves(metadata.namespace))
+      .map((object) => this.#keep(object));
+  }
+
+  async #knows(namespace: string | undefined): Promise<boolean> {
+    const { cache } = this;
+    if (!this.isWatching() || !cache.serves(namespace)) return false;
+    await cache.tried;
+    return (await cache.catchUp()) && cache.serves(namespace);
+  }
+
+  /** Undefined if only the server can say. */
+  #whole(cached: KubeObject): KubeObject | undefined {
+    const { cache } = this;
+    const { metadata } = cached;
+    if (cache.wasDeleted(cached) && !metadata.deletionTimestamp) return undefined;
+    if (!cache.scope.metadataOnly) return cached;
+    const key = keyOf(metadata);
+    const elsewhere = cache.siblings.filter(({ scope }) => !scope.metadataOnly).map((other) => other.snapshot(key));
+    const kept = [this.#fetched.get(key), ...elsewhere].find((each) => isAsNew(each, metadata));
+    return kept && JSON.parse(kept.json);
+  }
+
+  #keep(live: KubeObject): KubeObject {
+    const { cache } = this;
+    const object = cache.scope.transform?.(live) ?? live;
+    const [key, { uid, resourceVersion }] = [keyOf(live.metadata), live.metadata];
+    if (cache.scope.metadataOnly && cache.snapshot(key)?.uid === uid)
+      this.#fetched.set(key, { uid, resourceVersion, json: JSON.stringify(object) });
+    return object;
+  }
+}
