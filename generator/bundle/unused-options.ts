@@ -5,6 +5,7 @@ import type { Project } from './project.js';
 
 /** By option, its module in the runtime and the one function that this exports. */
 const modules: Readonly<Record<string, readonly [string, string]>> = {
+  condition: ['context/kept-condition.js', 'keptConditions'],
   wait: ['children/options/wait.js', 'wait'],
 };
 

@@ -8,6 +8,7 @@ import { toYaml } from '../crd/yaml-schema.js';
 import { callGrants, reportGaps } from './call-grants.js';
 import { loadOperator } from './load.js';
 import { rbacYaml } from './rbac.js';
+import { keptBy, keptIn, withKept } from './ready-status.js';
 import { setupObjects } from './setup.js';
 import { reportUnconverted } from './unconverted.js';
 import { USER_ROLES_FILE, userRoles } from './user-roles.js';
@@ -53,7 +54,12 @@ export async function deployFiles(
     documents(userRoles(outline.settings.name, crds)),
   ];
   return new Map([
-    ...setupBase(outline.settings.homeNamespace, crds, ({ name }) => outline.conversions[name]),
+    ...setupBase(
+      outline.settings.homeNamespace,
+      crds,
+      ({ name }) => outline.conversions[name],
+      (crd) => withKept(crd, keptBy(outline, crd), report),
+    ),
     ...base(
       'operator',
       OPERATOR_FILES.map((name, position) => [name, texts[position]]),
@@ -67,7 +73,12 @@ export function keptFiles(crds: readonly Crd[], read: (path: string) => string |
   const homeNamespace = earlier('setup/namespace.yaml', 'metadata', 'name');
   if (typeof homeNamespace !== 'string') return undefined;
   return new Map([
-    ...setupBase(homeNamespace, crds, ({ name }) => earlier(`setup/${name}.yaml`, 'spec', 'conversion')),
+    ...setupBase(
+      homeNamespace,
+      crds,
+      ({ name }) => earlier(`setup/${name}.yaml`, 'spec', 'conversion'),
+      (crd) => withKept(crd, keptIn(earlier(`setup/${crd.name}.yaml`), crd), () => {}),
+    ),
     ...base(
       'operator',
       OPERATOR_FILES.map((name) => [name, read(`operator/${name}`)]),

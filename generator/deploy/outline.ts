@@ -24,6 +24,8 @@ export interface HandlerOutline {
   readonly resource: string;
   /** The version of its kind. A conversion has two. */
   readonly versions: readonly string[];
+  /** The condition that the runtime keeps for it. */
+  readonly condition?: string | undefined;
 }
 
 export interface Outline {
@@ -72,9 +74,13 @@ export function outlineOf(definition: Definition, strays: readonly string[] = []
       hasHandlers: queued.length + background.length + events.length > 0,
     })),
     handlers: definition.handlers.map((handler) => {
-      const { kind, older } = handler as { kind?: KindDefinition; older?: KindDefinition };
+      const { kind, older, condition } = handler as {
+        kind?: KindDefinition;
+        older?: KindDefinition;
+        condition?: string;
+      };
       const versions = [older, kind].flatMap((each) => each?.version ?? []);
-      return { type: handler.type, id: handler.id, resource: kind ? resourceName(kind) : '', versions };
+      return { type: handler.type, id: handler.id, resource: kind ? resourceName(kind) : '', versions, condition };
     }),
     strays,
     cleanupHandlers: handlersOf(definition.handlers, 'cleanup').length,

@@ -10,11 +10,12 @@ export function setupObjects(
   homeNamespace: string,
   crds: readonly Crd[],
   conversionOf: (crd: Crd) => unknown,
+  manifestOf: (crd: Crd) => JsonObject,
 ): [string, unknown][] {
   return [
     ['namespace.yaml', { apiVersion: 'v1', kind: 'Namespace', metadata: { name: homeNamespace } }],
     ...crds.map((crd): [string, unknown] => {
-      const [manifest, conversion] = [withState(crd.manifest), conversionOf(crd)];
+      const [manifest, conversion] = [withState(manifestOf(crd)), conversionOf(crd)];
       return [`${crd.name}.yaml`, conversion ? withValueAt(manifest, ['spec', 'conversion'], conversion) : manifest];
     }),
   ];

@@ -3,6 +3,7 @@ import { faultsOf } from '../../runtime/schema/faults.js';
 import { type Crd, type CrdVersion, hasType, type Schema } from '../crd/model.js';
 import type { Report } from '../crd/read.js';
 import { toYaml } from '../crd/yaml-schema.js';
+import { statusForReady } from '../deploy/ready-status.js';
 import { modulePathOf, typeNameOf } from '../emit/kind-module.js';
 import { expression, isIdentifier } from '../emit/literals.js';
 import type { Changes } from './changes.js';
@@ -50,9 +51,21 @@ function effectOn({ schema, statusSubresource }: CrdVersion) {
   const condition = Object.fromEntries(Object.entries(CONDITION).filter(([key]) => own(fields, key)));
   const accepts = (written: object) => faultsOf(written, status) === 0;
 
-  const setsGeneration = observedGeneration?.type === 'integer' && accepts({ observedGeneration: 1 });
-  const setsCondition = Boolean(takesCondition) && accepts({ conditions: [condition] });
-  return { setsGeneration, setsCondition, annotates: !setsGeneration && !setsCondition };
+  const hasGeneration = observedGeneration?.type === 'integer' && accepts({ observedGeneration: 1 });
+  const hasCondition = Boolean(takesCondition) && accepts({ conditions: [condition] });
+  const keepsCondition =
+    hasCondition &&
+    ['Waiting', 'Failed'].every((reason) => accepts({ conditions: [{ ...condition, status: 'False', reason }] })) &&
+    (hasGeneration || !observedGeneration) &&
+    statusForReady(schema) !== undefined;
+  return {
+    hasGeneration,
+    hasCondition,
+    keepsCondition,
+    setsGeneration: hasGeneration && !keepsCondition,
+    setsCondition: hasCondition && !keepsCondition,
+    annotates: !hasGeneration && !hasCondition,
+  };
 }
 
 /** The field that the stub's update handler watches: a plain one, and a required one if there is any. */

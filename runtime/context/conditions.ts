@@ -8,6 +8,10 @@ export interface Condition {
   readonly reason: string;
   readonly message: string;
   readonly observedGeneration: number | undefined;
+  /** Its generation goes into `status.observedGeneration` too. */
+  readonly datesStatus?: boolean;
+  /** The list is to have no entry of this type. */
+  readonly isAbsent?: boolean;
 }
 
 export function conditionOf(
@@ -27,7 +31,11 @@ export interface ConditionSchema {
   longestMessage: number;
 }
 
+/** Stands in `undeclared` for the field of the status itself. */
+export const STATUS_GENERATION = 'status.observedGeneration';
+
 export function learnSchema(schema: ConditionSchema, refusal: string): void {
+  if (refusal.includes(`unknown field "${STATUS_GENERATION}"`)) schema.undeclared.add(STATUS_GENERATION);
   const unknown = /unknown field "status\.conditions\[\d+\]\.(observedGeneration|lastTransitionTime|reason|message)"/g;
   for (const [, field = ''] of refusal.matchAll(unknown)) schema.undeclared.add(field);
   const [, longest] = /status\.conditions\[\d+\]\.message: Too long: [a-z ]+(\d+)/.exec(refusal) ?? [];
@@ -49,8 +57,10 @@ export function withConditions(
   now: Date,
 ): JsonObject[] {
   const result = Array.isArray(list) ? list.filter(isObject) : [];
-  for (const condition of conditions) {
+  for (const { datesStatus, isAbsent, ...condition } of conditions) {
     const position = result.findIndex(({ type }) => type === condition.type);
+    if (isAbsent && position >= 0) result.splice(position, 1);
+    if (isAbsent) continue;
     const before = result[position];
     const isSameStatus = before?.status === condition.status;
     const next: JsonObject = {

@@ -50,6 +50,10 @@ export class PendingEdits {
     if (status !== undefined) this.#status.push({ status });
   }
 
+  conditionOf(type: string): Condition | undefined {
+    return this.#conditions.get(type);
+  }
+
   setCondition(given: Condition): void {
     let { observedGeneration } = given;
     while (this.#raised.has(observedGeneration)) observedGeneration = this.#raised.get(observedGeneration);

@@ -38,6 +38,10 @@ function kindGrants(watched: WatchedKind, { adopt }: Definition): Grant[] {
   if (hasFinalizer) grant('patch', 'finalizer');
   if (store === 'annotations') grant('patch', 'state');
   if (store === 'status') grants.push(...statusGrants(kind, { reach: 'served', reason: 'state' }));
+  if (handlersOf<ReconcileHandler>(queued, 'reconcile').some(({ condition }) => condition)) {
+    grant('get', 'handled');
+    grants.push(...statusGrants(kind, { reach: 'served', reason: 'condition' }));
+  }
   for (const child of pruners.flatMap(({ owns }) => owns))
     grants.push({ kind: child, verbs: ['delete'], reach: 'served', reason: 'prune' });
   return grants;

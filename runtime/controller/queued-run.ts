@@ -1,6 +1,8 @@
 import { coalesced } from '../common/async.js';
+import type { Condition } from '../context/conditions.js';
 import { noEdits, type PendingEdits } from '../context/edits.js';
 import { type HandlerHost, Invocation, type Result } from '../context/invocation.js';
+import { keptConditions } from '../context/kept-condition.js';
 import { retryDelay } from '../handlers/failure.js';
 import { type Reconciled, reconciledOf } from '../handlers/reconcile.js';
 import type { KubeObject } from '../kube/object.js';
@@ -16,6 +18,8 @@ export class QueuedRun {
   #reconciled: Reconciled | undefined;
   #result: Result = { type: 'aborted' };
   #retryIn: number | undefined;
+  #refusals = 0;
+  readonly #generation: number | undefined;
 
   /** `saveSteps` writes the edits with the steps, since a replay would not make them again. */
   constructor(
@@ -28,6 +32,7 @@ export class QueuedRun {
   ) {
     const { handler, view, failures, steps, attempt } = run;
     this.#storedSteps = steps ?? {};
+    this.#generation = object.metadata.generation;
     const save = async (): Promise<void> => {
       const { done } = this.#invocation.steps;
       try {
@@ -75,6 +80,7 @@ export class QueuedRun {
   /** The server will not take its edits. The steps that go with them are not done. */
   refuse(error: Error): Ended {
     this.edits.remove(this.edits.all);
+    this.#refusals++;
     return this.#end(this.#invocation.refused(this.#result, error), this.#storedSteps);
   }
 
@@ -87,8 +93,14 @@ export class QueuedRun {
     const { wrote, sentPatches } = this.#invocation.clients;
     this.#result = result;
     this.#retryIn = result.type === 'failure' ? retryDelay(handler.policy, result.error, failures + 1) : undefined;
+    const outcome = this.#outcomeOf(result, steps);
+    if (handler.type === 'reconcile' && handler.condition) {
+      const own = (type: string): Condition | undefined => (this.#refusals ? undefined : this.edits.conditionOf(type));
+      for (const condition of keptConditions(handler.condition, outcome, this.#generation, own, this.#refusals))
+        this.edits.setCondition(condition);
+    }
     return {
-      outcome: this.#outcomeOf(result, steps),
+      outcome,
       next: this.hasEdits ? 'patchObject' : 'commit',
       wrote,
       sentPatches,

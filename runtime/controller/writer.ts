@@ -1,4 +1,4 @@
-import { type ConditionSchema, learnSchema, withConditions } from '../context/conditions.js';
+import { type ConditionSchema, learnSchema, STATUS_GENERATION, withConditions } from '../context/conditions.js';
 import { composed, type Edits, noEdits, type PendingEdits } from '../context/edits.js';
 import { isApplied, isEmpty, type JsonObject, overlay } from '../diff/json.js';
 import { valueAt } from '../diff/path.js';
@@ -147,6 +147,11 @@ export class Writer {
       const omitted = hasSubresource ? undeclared : new Set([...undeclared, 'observedGeneration']);
       const list = own.conditions === undefined ? valueAt(object, ['status', 'conditions']) : own.conditions;
       own.conditions = withConditions(list, conditions, { undeclared: omitted, longestMessage }, new Date());
+      const dating = conditions.find(({ datesStatus }) => datesStatus);
+      // The CRD may have gained the field since the server refused it.
+      const hasRoom = !undeclared.has(STATUS_GENERATION) || valueAt(object, ['status', 'observedGeneration']) != null;
+      if (dating?.observedGeneration !== undefined && hasSubresource && hasRoom)
+        own.observedGeneration = dating.observedGeneration;
     }
     return isEmpty(own) ? main : { ...main, status: own };
   }

@@ -201,6 +201,12 @@ function watchedKinds(all: readonly BaseHandler[], resources: readonly ResourceC
     const its = handlers.filter((handler) => kindKey(handler.kind) === key);
     const queued = handlersOf<ChangeHandler | ReconcileHandler>(its, ...changeTypes, 'reconcile');
     const background = handlersOf<TimerHandler | DaemonHandler>(its, 'timer', 'daemon');
+    const kept = handlersOf<ReconcileHandler>(its, 'reconcile').flatMap(({ condition }) => condition ?? []);
+    const shared = kept.find((type, position) => kept.indexOf(type) !== position);
+    if (shared)
+      throw new UserError(
+        `Two handlers for ${resourceName(kind)} keep the condition ${shared}, and would overwrite each other`,
+      );
     if (config?.store === 'status' && kind.statusSubresource === false) {
       throw new UserError(`${resourceName(kind)} has no status subresource, so its store cannot be 'status'`);
     }

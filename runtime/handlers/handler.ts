@@ -57,6 +57,7 @@ export interface ReconcileHandler extends ObjectHandler<'reconcile'> {
   readonly owns: readonly SomeKind[];
   readonly watches: readonly WatchRule[];
   readonly prune: boolean;
+  readonly condition: string | undefined;
   /** One for each running operator that has this handler. */
   readonly triggers: Set<(ref: ObjectRef) => void>;
 }

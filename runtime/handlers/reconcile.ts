@@ -54,6 +54,11 @@ interface ReconcileOptions<T> extends IdOption, FailureOptions {
   readonly watches?: readonly Watch<T>[];
   /** Deletes the children, of the kinds in `owns`, that a successful run no longer applied. */
   readonly prune?: boolean;
+  /**
+   * A condition for the runtime to keep: true after a whole run, and false while the handler waits or fails. With
+   * `'Ready'` it keeps `status.observedGeneration` and `Stalled` too.
+   */
+  readonly condition?: string;
 }
 
 export interface Reconciler extends Handler {
@@ -96,9 +101,15 @@ export interface OnReconcile {
 }
 
 export function reconcileHandler(...args: unknown[]): ReconcileHandler & Reconciler {
-  const known = [...failureOptionNames, 'owns', 'watches', 'prune'];
+  const known = [...failureOptionNames, 'owns', 'watches', 'prune', 'condition'];
   const { handler, options, place } = objectHandler<'reconcile', ReconcileOptions<unknown>>('reconcile', args, known);
-  const { owns = [], watches = [], prune = false } = options;
+  const { owns = [], watches = [], prune = false, condition } = options;
+  if (condition !== undefined && (typeof condition !== 'string' || /^(|Stalled|Reconciling)$|\s/.test(condition)))
+    throw new UserError(`${place}: condition must be a type such as 'Ready', not ${JSON.stringify(condition)}`);
+  if (condition && handler.kind.statusSubresource === false)
+    throw new UserError(
+      `${place}: condition needs a status subresource. Add "subresources: { status: {} }" to the CRD`,
+    );
   if (prune && owns.length === 0) throw new UserError(`${place}: prune needs the kinds of the children in owns`);
   if (!watches.every((watch) => ['references', 'related', 'keys'].some((form) => form in watch))) {
     throw new UserError(`${place}: watches takes what references() and related() give`);
@@ -109,6 +120,7 @@ export function reconcileHandler(...args: unknown[]): ReconcileHandler & Reconci
     owns: owns.map((kind) => checkKind(kind, `owns in ${place}`)),
     watches: watches as readonly WatchRule[],
     prune,
+    condition,
     triggers,
     trigger(ref) {
       if (triggers.size === 0) throw new UserError(`${place} cannot be triggered: no running operator has it`);

@@ -1,8 +1,8 @@
 // The options of `children`, and the condition that a reconcile handler has kept.
-import { on } from 'opgen';
+import { defineOperator, on, PermanentError, TemporaryError } from 'opgen';
 import { ConfigMap, Deployment, Job } from 'opgen/k8s';
 import { describe, expect, test } from 'vitest';
-import { messages, Planet, useWorlds, Widget } from './world.js';
+import { messages, Plain, Planet, Strict, useWorlds, Widget } from './world.js';
 
 const newWorld = useWorlds();
 const labels = { app: 'a' };
@@ -125,5 +125,58 @@ describe.concurrent('wait', () => {
     const fn = async ({ children }) => void (await children.apply(ConfigMap, map('child'), { wait }));
     const { t } = await running(context, { ...options, attempts: 1 }, fn);
     expect(problemsOf(t)).toEqual([expect.stringContaining(message)]);
+  });
+});
+
+describe.concurrent('condition', () => {
+  const statusOf = async (w, kind = Widget) => {
+    const { observedGeneration, conditions } = (await w.read(kind, 'a')).status;
+    return [observedGeneration, ...conditions.map((it) => `${it.type}=${it.status} ${it.reason}: ${it.message}`)];
+  };
+  const obeying = ({ object: { spec }, patch, setCondition }) => {
+    if (spec.patch) patch(spec.patch);
+    if (spec.condition) setCondition(spec.condition);
+    if (spec.error)
+      throw spec.isFinal ? new PermanentError(spec.error) : new TemporaryError(spec.error, { delay: '1h' });
+    return { waiting: spec.waiting };
+  };
+
+  test('follows each run, and costs no write while nothing changes', async (context) => {
+    const { w, t, edit } = await running(context, { condition: 'Ready' }, obeying);
+    const after = (spec) => edit(spec).then(() => statusOf(w));
+    const own = (status) => ({ type: 'Ready', status, reason: 'Own' });
+    expect(await statusOf(w)).toEqual([1, 'Ready=True Reconciled: Reconciled']);
+    expect(await after({ waiting: 'for you', condition: own(true) })).toEqual([2, 'Ready=False Waiting: for you']);
+    expect(await after({ waiting: null, condition: own(false) })).toEqual([3, 'Ready=False Own: ']);
+    expect(await after({ error: 'no' })).toEqual([4, 'Ready=False Failed: no']);
+    expect(await after({ isFinal: true })).toEqual([5, 'Ready=False Failed: no', 'Stalled=True Failed: no']);
+    expect(await after({ error: null, condition: null })).toEqual([6, 'Ready=True Reconciled: Reconciled']);
+    expect(await after({ patch: { spec: { size: 1 } } })).toEqual([8, 'Ready=True Reconciled: Reconciled']);
+    await w.expectNoWrites(t, () => t.restart());
+    expect(await after({ patch: { status: { size: 'large' } } })).toEqual([
+      9,
+      expect.stringMatching(/^Ready=False Failed: The server refuses its patch/),
+      expect.stringMatching(/^Stalled=True/),
+    ]);
+  });
+
+  test('of another type leaves the generation to the handler that keeps Ready', async (context) => {
+    const { w } = await running(context, { condition: 'BackedUp' }, obeying, { error: 'no', isFinal: true });
+    expect(await statusOf(w)).toEqual([undefined, 'BackedUp=False Failed: no']);
+  });
+
+  test('is kept as far as the schema has room', async (context) => {
+    const w = await newWorld(context);
+    const t = await w.start({ sync: on.reconcile(Strict, { condition: 'Ready' }, () => {}) });
+    await w.make(Strict, 'a').then(() => t.settle());
+    expect([await statusOf(w, Strict), problemsOf(t)]).toEqual([[undefined, 'Ready=True Reconciled: Reconciled'], []]);
+  });
+
+  test('is refused where it could not tell the truth', () => {
+    const keeping = (kind, condition) => on.reconcile(kind, { condition }, () => {});
+    const handlers = [{ one: keeping(Widget, 'Ready'), two: keeping(Widget, 'Ready') }];
+    expect(() => keeping(Plain, 'Ready')).toThrow('needs a status subresource');
+    expect(() => keeping(Widget, true)).toThrow("must be a type such as 'Ready'");
+    expect(() => defineOperator({ name: 'op', handlers })).toThrow('would overwrite each other');
   });
 });

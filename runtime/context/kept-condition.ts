@@ -1,0 +1,37 @@
+import type { Outcome } from '../plan/types.js';
+import type { Condition } from './conditions.js';
+
+/**
+ * What the option `condition` makes of a run's outcome. `own` gives what the handler has set itself. `refusals` counts
+ * how often the server has refused the run's edits: the first time may be for the handler's, the second for `Stalled`.
+ */
+export function keptConditions(
+  type: string,
+  outcome: Outcome,
+  observedGeneration: number | undefined,
+  own: (type: string) => Condition | undefined,
+  refusals: number,
+): Condition[] {
+  if (outcome.type === 'unfinished' || refusals > 2) return [];
+  const of = (status: string, reason: string, message: string): Condition => ({
+    type,
+    status,
+    reason,
+    message,
+    observedGeneration,
+  });
+  const its = own(type);
+  const isFailure = outcome.type === 'failure';
+  const verdict = isFailure
+    ? of('False', 'Failed', outcome.error)
+    : outcome.waiting === undefined
+      ? of('True', 'Reconciled', 'Reconciled')
+      : of('False', 'Waiting', outcome.waiting);
+  const kept = !isFailure && its && (its.status !== 'True' || verdict.status === 'True') ? its : verdict;
+  // Tools take an object for ready once its generation is observed, unless this very condition says otherwise.
+  if (type !== 'Ready') return [kept];
+  const ready = { ...kept, datesStatus: true };
+  const hasGivenUp = isFailure && outcome.retryAt === undefined;
+  if (refusals === 2 || (!hasGivenUp && own('Stalled'))) return [ready];
+  return [ready, { ...verdict, type: 'Stalled', status: 'True', isAbsent: !hasGivenUp }];
+}
