@@ -1,4 +1,5 @@
 // The kinds that a cluster has, each at a version that needs no conversion webhook if there is one.
+
 import { UserError } from '../../runtime/common/errors.js';
 import { CustomResourceDefinition } from '../../runtime/k8s/index.js';
 import { resourceOf } from '../../runtime/kube/api.js';
@@ -6,6 +7,7 @@ import { hasCode } from '../../runtime/kube/api-error.js';
 import type { Client } from '../../runtime/kube/client.js';
 import { defineKind, resourceName, type SomeKind } from '../../runtime/kube/kind.js';
 import { type KubeObject, keyOf } from '../../runtime/kube/object.js';
+import { metadataAlone } from '../../runtime/kube/resource.js';
 import type { Found } from './objects.js';
 
 export type ServedKind = SomeKind & {
@@ -89,7 +91,7 @@ export async function listMetadata(
   test: (object: KubeObject) => boolean = () => true,
   labelSelector?: string,
 ): Promise<Found[]> {
-  const accept = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
+  const accept = metadataAlone.list;
   const found: Found[] = [];
   try {
     for await (const { items } of resourceOf<KubeObject>(client, kind).pages(namespace, { labelSelector }, { accept }))

@@ -25,13 +25,13 @@ export function withOwnConversion(
   const crds = convertedCrds(host.definition);
   if (crds.length === 0) return host;
 
-  async function request(sent: Request): Promise<unknown> {
+  async function converted(sent: Request, send: () => Promise<unknown>): Promise<unknown> {
     const [, group, plural] = /^\/apis\/([^/]+)\/[^/]+\/(?:namespaces\/[^/]+\/)?([^/]+)/.exec(sent.path) ?? [];
-    if (!crds.includes(`${plural}.${group}`)) return host.client.request(sent);
+    if (!crds.includes(`${plural}.${group}`)) return send();
     await settlesWithin(serve(), PATIENCE, stopping);
     for (const deadline = performance.now() + PATIENCE; ; await sleep(500, stopping)) {
       try {
-        return await host.client.request(sent);
+        return await send();
       } catch (error) {
         if (!isUnconverted(error) || stopping.aborted || performance.now() > deadline) throw error;
         volunteer();
@@ -39,6 +39,12 @@ export function withOwnConversion(
     }
   }
 
-  const client = new Proxy(host.client, { get: (real, key) => (key === 'request' ? request : Reflect.get(real, key)) });
+  const client = new Proxy(host.client, {
+    get(real, key) {
+      const member = Reflect.get(real, key);
+      if (key !== 'request' && key !== 'list') return typeof member === 'function' ? member.bind(real) : member;
+      return (sent: Request, ...rest: unknown[]) => converted(sent, () => member.call(real, sent, ...rest));
+    },
+  });
   return { ...host, client };
 }

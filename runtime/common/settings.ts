@@ -106,7 +106,11 @@ export const settingTable: Readonly<Record<keyof Settings, Setting>> = {
     help: 'how long running handlers may finish before they are aborted',
     ...duration('0s'),
   },
-  requestTimeout: { flag: 'request-timeout', help: 'the deadline of an API request', ...duration('100ms') },
+  requestTimeout: {
+    flag: 'request-timeout',
+    help: 'the deadline of an API request, or the longest silence in a list',
+    ...duration('100ms'),
+  },
   watchTimeout: {
     flag: 'watch-timeout',
     help: 'how often a watch is renewed, which is how a dead one is found',

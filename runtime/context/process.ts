@@ -29,8 +29,7 @@ export async function callProcessHandler(
   const api = createApi(client, {
     fieldManager: fieldManagerOf(settings.prefix, id),
     writes: { signal: abort.signal },
-    // By then the client of the watches may be closed.
-    ...(type !== 'cleanup' && { reads: readsFor(handler) }),
+    reads: readsFor(handler),
   });
   const context: ProcessContext = { log: log.child({ handler: id }), api, signal: abort.signal, settings };
   try {

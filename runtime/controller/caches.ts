@@ -73,8 +73,8 @@ export class Caches {
         this.#askers.get(kindKey(kind))?.add(handler);
         return this.main.get(kindKey(kind))?.isServed;
       },
-      get: (kind, ref) => this.#readerOf(kind).get(ref),
-      list: (kind, namespace, selectors) => this.#readerOf(kind).list(namespace, selectors),
+      get: (live, ref) => this.#readerOf(live.kind).get(live, ref),
+      list: (live, namespace, selectors) => this.#readerOf(live.kind).list(live, namespace, selectors),
       observer: this.observer,
     };
   }

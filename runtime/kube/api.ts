@@ -86,8 +86,9 @@ export interface WriteObserver {
 export interface CachedReads {
   /** Undefined unless a watch tells. */
   serves(kind: SomeKind): boolean | undefined;
-  get(kind: SomeKind, ref: ObjectRef): Promise<KubeObject | undefined>;
-  list(kind: SomeKind, namespace: string | undefined, selectors: Selectors): Promise<KubeObject[]>;
+  /** `live` is asked what no watch can tell. */
+  get(live: Resource, ref: ObjectRef): Promise<KubeObject | undefined>;
+  list(live: Resource, namespace: string | undefined, selectors: Selectors): Promise<KubeObject[]>;
   /** It lets them see the writes of an `api` that has no other. */
   readonly observer: WriteObserver;
 }
@@ -145,7 +146,7 @@ export function createApi(client: Client, scope: ApiScope): Api {
     async get<T extends KubeObject>(kind: Kind<T>, ref: ObjectRef, options?: ReadOptions) {
       const resource = resourceOf(client, kind);
       return options?.cached && reads
-        ? (reads.get(kind, located(ref)) as Promise<T | undefined>)
+        ? (reads.get(resource, located(ref)) as Promise<T | undefined>)
         : resource.get(located(ref));
     },
 
@@ -159,7 +160,7 @@ export function createApi(client: Client, scope: ApiScope): Api {
       const resource = resourceOf(client, kind);
       const selectors = { labelSelector: [...terms, labelSelector].filter(Boolean).join(','), fieldSelector };
       return cached && reads
-        ? (reads.list(kind, namespace, selectors) as Promise<T[]>)
+        ? (reads.list(resource, namespace, selectors) as Promise<T[]>)
         : resource.list(namespace, selectors);
     },
 

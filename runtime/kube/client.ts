@@ -1,6 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import { createSecureContext } from 'node:tls';
+import { createGunzip } from 'node:zlib';
 import { listenersOf, sharedAbort } from '../common/async.js';
 import { messageOf, UserError } from '../common/errors.js';
 import { hostOf, TunnelAgent } from '../common/proxy.js';
@@ -11,6 +12,7 @@ import { encodeBody } from './body.js';
 import type { StandIns } from './calls/options.js';
 import { type Credential, Credentials } from './credentials.js';
 import { findTarget, type Target, type TargetOptions } from './kubeconfig.js';
+import { ListSplitter } from './list-splitter.js';
 import { type OnWarning, Warnings } from './warnings.js';
 
 export interface Request {
@@ -50,6 +52,14 @@ export interface Route {
 /** No answer came from the API server, so a write may or may not have been made. */
 export class ConnectionError extends UserError {
   override readonly name: string = 'ConnectionError';
+}
+
+/** A list may be compressed, and take any time as long as it keeps coming. */
+type Sending = Request & { readonly isList?: true };
+
+export interface List<Item> {
+  readonly items: Item[];
+  readonly metadata: { readonly resourceVersion: string; readonly continue?: string };
 }
 
 interface Agents {
@@ -111,20 +121,38 @@ export class Client {
     return this.#parse(await this.text(request));
   }
 
-  async text(request: Request): Promise<string> {
-    for (let tries = 1; ; tries++) {
+  text(request: Request): Promise<string> {
+    return this.#repeated(request, async () => {
       let text = '';
+      await this.#send(request, (chunk) => (text += chunk));
+      return text;
+    });
+  }
+
+  /** Holds only what `pack` makes of each item, however large the answer is. */
+  list<T, Item>(request: Request, pack: (item: T) => Item | undefined): Promise<List<Item>> {
+    return this.#repeated(request, async () => {
+      const items: Item[] = [];
+      const splitter = new ListSplitter((json) => {
+        const item = pack(this.#parse(json));
+        if (item !== undefined) items.push(item);
+      });
+      await this.#send({ ...request, isList: true }, (chunk) => splitter.add(chunk));
+      return { items, metadata: this.#parse<List<T>>(splitter.rest).metadata };
+    });
+  }
+
+  async #repeated<T>(request: Request, send: () => Promise<T>): Promise<T> {
+    for (let tries = 1; ; tries++) {
       try {
-        await this.#send(request, (chunk) => (text += chunk));
+        return await send();
       } catch (error) {
         if (!isWorthRepeating(error, request) || tries === MOST_TRIES || request.urgent) throw error;
         await sleep(
           retryAfter(error) + backoff(tries, { min: 100, max: 2000 }),
           request.signal ?? this.#closing.signal,
         );
-        continue;
       }
-      return text;
     }
   }
 
@@ -177,7 +205,7 @@ export class Client {
   }
 
   #send(
-    request: Request,
+    request: Sending,
     onChunk: (chunk: string) => void,
     stream?: { lifetime: number; onOpen(): void },
   ): Promise<void> {
@@ -210,7 +238,7 @@ export class Client {
   }
 
   #exchange(
-    request: Request,
+    request: Sending,
     credential: Credential,
     onChunk: (chunk: string) => void,
     stream?: { lifetime: number; onOpen(): void },
@@ -270,7 +298,7 @@ export class Client {
         const { warning, 'retry-after': wait } = response.headers;
         // The body of a refusal, or of a Secret whose values a warning may quote.
         let kept = '';
-        const keeps = !ok || (warning && !stream && isForSecrets(request));
+        const keeps = !ok || (warning && !stream && !request.isList && isForSecrets(request));
         const warn = (): void => {
           if (warning) this.#warnings?.report(warning, `${method} ${request.path}`, secretsIn(request, kept));
         };
@@ -280,17 +308,20 @@ export class Client {
           warn();
           stream.onOpen();
         }
-        response.setEncoding('utf8');
+        const text = response.headers['content-encoding'] === 'gzip' ? response.pipe(createGunzip()) : response;
+        text.setEncoding('utf8');
         response.on('error', broken);
-        response.on('data', (chunk: string) => {
+        if (text !== response) text.on('error', broken);
+        text.on('data', (chunk: string) => {
           try {
+            if (request.isList && this.#open.has(outgoing)) deadline?.refresh();
             if (keeps) kept += chunk;
             if (ok && this.#open.has(outgoing)) onChunk(chunk);
           } catch (error) {
             drop(error);
           }
         });
-        response.on('end', () => {
+        text.on('end', () => {
           warn();
           finish(ok ? undefined : apiErrorOf(code, kept, { path: request.path, secret: sentSecret(request), wait }));
         });
@@ -299,12 +330,13 @@ export class Client {
     });
   }
 
-  #headersOf(request: Request, { authorization }: Credential, body: string | undefined): http.OutgoingHttpHeaders {
+  #headersOf(request: Sending, { authorization }: Credential, body: string | undefined): http.OutgoingHttpHeaders {
     const headers: http.OutgoingHttpHeaders = {
       Accept: request.accept ?? 'application/json',
       'User-Agent': this.options.userAgent ?? 'opgen',
       ...this.target.impersonate,
     };
+    if (request.isList) headers['Accept-Encoding'] = 'gzip';
     if (authorization) headers.Authorization = authorization;
     if (body) {
       headers['Content-Type'] = request.contentType ?? 'application/json';

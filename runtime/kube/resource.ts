@@ -1,6 +1,6 @@
 import { UserError } from '../common/errors.js';
 import { ApiError, absentKind, hasCode, isMissing } from './api-error.js';
-import type { Client, Request } from './client.js';
+import type { Client, List, Request } from './client.js';
 import type { SomeKind } from './kind.js';
 import { type ManagedFieldsEntry, withManagedFields } from './managed-fields.js';
 import type { KubeObject, ObjectRef } from './object.js';
@@ -111,28 +111,30 @@ export class Resource<T extends KubeObject = KubeObject> {
     }
   }
 
-  /** Pages of one consistent list: the latest, or the one `at` a resourceVersion. */
-  async *pages(
+  /** Pages of one consistent list: the latest, or the one `at` a resourceVersion. They have what `pack` leaves of each object. */
+  async *pages<Item = T>(
     namespace: string | undefined,
     selectors: Selectors,
     options?: RequestOptions & { at?: string | undefined },
-  ): AsyncGenerator<Page<T>> {
-    type List = { items: T[] | null; metadata: { resourceVersion: string; continue?: string } };
+    pack: (object: T) => Item | undefined = (object) => object as unknown as Item,
+  ): AsyncGenerator<Page<Item>> {
     const path = await this.collectionPath(namespace);
     const { labelSelector, fieldSelector } = selectors;
     let next: string | undefined;
     do {
       const exact = options?.at && !next && { resourceVersion: options.at, resourceVersionMatch: 'Exact' };
       const query = { labelSelector, fieldSelector, limit: 500, continue: next, ...exact, ...options?.query };
-      const { items, metadata }: List = await this.client.request<List>({ ...options, path, query });
-      yield { items: (items ?? []).map((item) => this.tidy(item)), resourceVersion: metadata.resourceVersion };
+      const { items, metadata }: List<Item> = await this.client.list({ ...options, path, query }, (item: T) =>
+        pack(this.tidy(item)),
+      );
+      yield { items, resourceVersion: metadata.resourceVersion };
       next = metadata.continue;
     } while (next);
   }
 
   async list(namespace: string | undefined, selectors: Selectors = {}, options?: RequestOptions): Promise<T[]> {
     const all: T[] = [];
-    for await (const { items } of this.pages(namespace, selectors, options)) all.push(...items);
+    for await (const { items } of this.pages(namespace, selectors, options)) for (const item of items) all.push(item);
     return all;
   }
 

@@ -1,6 +1,6 @@
 import { parseSelector } from '../kube/label-selector.js';
 import { isLater, type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
-import type { Selectors } from '../kube/resource.js';
+import type { Resource, Selectors } from '../kube/resource.js';
 import type { Cache, Snapshot } from './cache.js';
 import { LabelIndex } from './label-index.js';
 
@@ -28,9 +28,9 @@ export class Reader {
     });
   }
 
-  async get({ name, namespace: given }: ObjectRef): Promise<KubeObject | undefined> {
+  async get(live: Resource, { name, namespace: given }: ObjectRef): Promise<KubeObject | undefined> {
     const { cache } = this;
-    const { namespaced } = await cache.resource.resolve();
+    const { namespaced } = await live.resolve();
     const ref = { name, namespace: namespaced ? given : undefined };
     // The request says what is wrong with a reference.
     if (name && (given || !namespaced) && (await this.#knows(ref.namespace))) {
@@ -38,14 +38,14 @@ export class Reader {
       const object = snapshot && this.#whole(JSON.parse(snapshot.json));
       if (!snapshot || object) return object;
     }
-    const live = await cache.resource.get(ref);
-    return live && this.#keep(live);
+    const found = await live.get(ref);
+    return found && this.#keep(found);
   }
 
   /** Without a namespace, the objects in those that the operator serves. */
-  async list(given: string | undefined, selectors: Selectors): Promise<KubeObject[]> {
+  async list(live: Resource, given: string | undefined, selectors: Selectors): Promise<KubeObject[]> {
     const { cache } = this;
-    const { namespaced } = await cache.resource.resolve();
+    const { namespaced } = await live.resolve();
     const namespace = namespaced ? given : undefined;
     const terms = selectors.fieldSelector || namespace === '' ? undefined : parseSelector(selectors.labelSelector);
     if (terms && (await this.#knows(namespace))) {
@@ -53,7 +53,7 @@ export class Reader {
       if (objects.every((object) => object !== undefined)) return objects;
     }
     const namespaces = (namespaced && namespace === undefined && cache.namespaces.names) || [namespace];
-    const lists = await Promise.all(namespaces.map((each) => cache.resource.list(each, selectors)));
+    const lists = await Promise.all(namespaces.map((each) => live.list(each, selectors)));
     return lists
       .flat()
       .filter(({ metadata }) => namespace !== undefined || cache.serves(metadata.namespace))

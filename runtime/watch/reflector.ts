@@ -188,18 +188,19 @@ export class Reflector<Item> {
   async #read(at?: string): Promise<{ items: Item[]; version: string; newest: string }> {
     const items: Item[] = [];
     let [version, newest] = ['', '0'];
-    for await (const page of this.resource.pages(this.namespace, this.selectors, {
+    const options = {
       signal: this.host.signal,
       urgent: true,
       at,
       ...(this.selectors.metadataOnly && { accept: metadataAlone.list }),
-    })) {
+    };
+    const pack = (object: KubeObject): Item | undefined => {
+      if (isLater(object.metadata.resourceVersion, newest)) newest = object.metadata.resourceVersion;
+      return this.sink.pack(object);
+    };
+    for await (const page of this.resource.pages(this.namespace, this.selectors, options, pack)) {
       version = page.resourceVersion;
-      for (const object of page.items) {
-        if (isLater(object.metadata.resourceVersion, newest)) newest = object.metadata.resourceVersion;
-        const item = this.sink.pack(object);
-        if (item) items.push(item);
-      }
+      for (const item of page.items) items.push(item);
     }
     if (this.position) this.#stopOn(this.sink.contradiction(items, version, this.position));
     return { items, version, newest };
