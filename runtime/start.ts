@@ -7,7 +7,7 @@ import { CLEANUP_LIMIT, millisecondsOf, type Settings } from './common/settings.
 import { settlesWithin, sleep } from './common/time.js';
 import { callProcessHandler, runProcessHandler } from './context/process.js';
 import { Manager } from './controller/manager.js';
-import { type Definition, handlersOf } from './handlers/definition.js';
+import { checkSharding, type Definition, handlersOf } from './handlers/definition.js';
 import type { Host } from './handlers/host.js';
 import { currentOperator } from './indexing/index-handler.js';
 import type { StandIns } from './kube/calls/options.js';
@@ -48,7 +48,8 @@ type MakeGate = (host: Host, work: Gated, onStuck: () => void) => Gate;
 
 async function gateFor(settings: Settings): Promise<MakeGate> {
   if (settings.standalone) return standalone;
-  return (...parts) => new Election(...parts);
+  const Peering = settings.sharding ? (await import('./peering/sharding.js')).Sharding : Election;
+  return (...parts) => new Peering(...parts);
 }
 
 /** One operator at work: it puts the parts together, starts them in order, and stops them in the opposite one. */
@@ -291,7 +292,8 @@ export async function startOperator(
   { signal, logSink, standIns }: RunOptions = {},
 ): Promise<RunningOperator> {
   const gauges: Gauges = {
-    isActive: () => operator.host.isActive(),
+    isLeader: () => operator.gate.isLeader,
+    slots: () => operator.gate.slots,
     kinds: () => operator.manager.figures,
     copies: () => operator.host.copies.counts,
     handlers: () => operator.manager.handlers,
@@ -300,6 +302,7 @@ export async function startOperator(
     settings.healthPort === undefined
       ? undefined
       : (await import('./telemetry/prometheus.js')).prometheusMetrics(gauges);
+  checkSharding(definition.kinds, settings);
   const makeGate = await gateFor(settings);
   const metrics = prometheus ?? noMetrics;
   const client = await connect({

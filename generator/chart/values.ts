@@ -49,7 +49,7 @@ export const valuesOf = (repository: string, isStandalone: boolean): Value[] => 
     name: 'replicaCount',
     help: isStandalone
       ? 'At most 1, since the operator is standalone.'
-      : 'How many Pods to run. All of them answer webhooks.',
+      : 'How many Pods to run. All of them answer webhooks. With sharding, which extraArgs: [--sharding] turns on, they also divide the objects.',
     schema: { type: 'integer', minimum: 0, ...(isStandalone && { maximum: 1 }) },
     place: at('spec', 'replicas'),
   },

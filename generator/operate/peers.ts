@@ -5,6 +5,7 @@ import { resourceOf } from '../../runtime/kube/api.js';
 import { hasCode } from '../../runtime/kube/api-error.js';
 import { isPaused, leaseMetadata, leaseSelector, PAUSED, peerOf } from '../../runtime/peering/leases.js';
 import { type HandlerReport, reportOn } from '../../runtime/peering/report.js';
+import { sharesOn } from '../../runtime/peering/table.js';
 import type { Deployed } from './operator.js';
 
 const secondsSinceRenewal = ({ spec }: Lease): number =>
@@ -17,9 +18,32 @@ export const looksAlive = (lease: Lease): boolean =>
 const lockOf = ({ client, marks, homeNamespace }: Deployed): Promise<Lease | undefined> =>
   resourceOf(client, Lease).get({ name: marks.name, namespace: homeNamespace });
 
+/** The Lease's holder, or the replicas that share it. */
+const holdersOf = (lock: Lease | undefined): string[] => [
+  ...(sharesOn(lock)?.keys() ?? [lock?.spec.holderIdentity ?? '']),
+];
+
+/** With sharding, it names them all. */
 export async function activeReplica(operator: Deployed): Promise<string | undefined> {
   const lock = await lockOf(operator);
-  return (lock && looksAlive(lock) && lock.spec.holderIdentity) || undefined;
+  return (lock && looksAlive(lock) && holdersOf(lock).join(', ')) || undefined;
+}
+
+/** The reports of several replicas as one. */
+function merged(reports: readonly HandlerReport[]): HandlerReport[] {
+  const byHandler = new Map<string, HandlerReport>();
+  for (const report of reports) {
+    const name = `${report.kind} ${report.type} ${report.id}`;
+    const { running = 0, waiting = 0, failed = 0, runs = [] } = byHandler.get(name) ?? {};
+    byHandler.set(name, {
+      ...report,
+      running: running + report.running,
+      waiting: waiting + report.waiting,
+      failed: failed + report.failed,
+      runs: [...runs, ...report.runs],
+    });
+  }
+  return [...byHandler.values()];
 }
 
 export async function describePeers({
@@ -29,10 +53,13 @@ export async function describePeers({
 }: Deployed): Promise<{ summary: string; rows: string[][]; problems: string[][]; handlers: readonly HandlerReport[] }> {
   const leases = await resourceOf(client, Lease).list(homeNamespace, { labelSelector: leaseSelector(marks.name) });
   const lock = leases.find(({ metadata }) => metadata.name === marks.name);
+  const [holders, shares] = [holdersOf(lock), sharesOn(lock)];
   const rows = leases.flatMap((lease) => {
     const peer = peerOf(lease);
-    const role = !looksAlive(lease) ? 'silent' : peer?.identity === lock?.spec.holderIdentity ? 'active' : 'standby';
-    return peer ? [[peer.identity, role, String(peer.priority), `${secondsSinceRenewal(lease)}s ago`, peer.scope]] : [];
+    if (!peer) return [];
+    const slots = shares ? [String(shares.get(peer.identity) ?? 0)] : [];
+    const role = !looksAlive(lease) ? 'silent' : holders.includes(peer.identity) ? 'active' : 'standby';
+    return [[peer.identity, role, ...slots, String(peer.priority), `${secondsSinceRenewal(lease)}s ago`, peer.scope]];
   });
   const state = isPaused(lock)
     ? 'is paused'
@@ -44,10 +71,10 @@ export async function describePeers({
     .map((lease) => ({ replica: lease.spec.holderIdentity ?? '', ...reportOn(lease) }));
   return {
     problems: reports.flatMap(({ replica, problems = [] }) => problems.map((problem) => [replica, problem])),
-    handlers:
-      reports.find(({ replica, handlers }) => handlers && replica === lock?.spec.holderIdentity)?.handlers ?? [],
+    handlers: merged(reports.flatMap(({ replica, handlers = [] }) => (holders.includes(replica) ? handlers : []))),
     summary: `${marks.name} in ${homeNamespace} ${state}`,
-    rows: rows.length > 0 ? [['REPLICA', 'ROLE', 'PRIORITY', 'SEEN', 'SCOPE'], ...rows] : [],
+    rows:
+      rows.length > 0 ? [['REPLICA', 'ROLE', ...(shares ? ['SLOTS'] : []), 'PRIORITY', 'SEEN', 'SCOPE'], ...rows] : [],
   };
 }
 

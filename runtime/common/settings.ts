@@ -9,6 +9,7 @@ export interface Settings {
   readonly homeNamespace: string;
   readonly priority: number;
   readonly standalone: boolean;
+  readonly sharding: boolean;
   readonly concurrency: number;
   readonly healthPort: number | undefined;
   readonly webhookPort: number | undefined;
@@ -87,6 +88,7 @@ export const settingTable: Readonly<Record<keyof Settings, Setting>> = {
   homeNamespace: { flag: 'home-namespace', help: 'holds its Lease, certificate and external state', ...label(63) },
   priority: { flag: 'priority', help: 'the replica with the highest is the active one', ...integer(-1e9, 1e9) },
   standalone: { flag: 'standalone', help: 'handle objects without taking the Lease', ...onOff },
+  sharding: { flag: 'sharding', help: 'divide the objects among all replicas', ...onOff },
   concurrency: { flag: 'concurrency', help: 'how many objects of a kind are handled at once', ...integer(1, 10_000) },
   healthPort: { flag: 'health-port', help: 'serves /healthz, /livez, /readyz and /metrics', ...port },
   webhookPort: { flag: 'webhook-port', help: 'serves the webhooks', ...port },
@@ -205,6 +207,7 @@ export function resolveSettings(
     homeNamespace: `${code.name}-system`,
     priority: 0,
     standalone: false,
+    sharding: false,
     concurrency: 16,
     healthPort: inPod(env) ? 8080 : undefined,
     webhookPort: undefined,

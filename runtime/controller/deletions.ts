@@ -3,7 +3,7 @@ import { backoff, sleep } from '../common/time.js';
 import { hasCode, retryAfter } from '../kube/api-error.js';
 import { resourceName } from '../kube/kind.js';
 import { isLater, type KubeObject } from '../kube/object.js';
-import type { Checkpoint, Checkpoints } from '../peering/checkpoints.js';
+import { type Checkpoint, type Checkpoints, earliestOf } from '../peering/checkpoints.js';
 import type { Term } from '../peering/gate.js';
 import { BySlot } from '../peering/slots.js';
 import { checkpointOf, type Deletion, handoverAtTakeover, handoverOf, keepsEntry } from '../plan/handover.js';
@@ -15,12 +15,6 @@ import type { KindContext } from './kind-context.js';
 
 /** No object of the kind is handled until the history has been read. */
 const MOST_TRIES = 5;
-
-/** The version from which the history of a watch is needed, by the earliest of these checkpoints. */
-function startOf(watch: string, all: readonly (Checkpoints | undefined)[]): string | undefined {
-  const starts = all.flatMap((it) => it?.watches[watch]?.since ?? it?.watches[watch]?.version ?? []);
-  return starts.sort((a, b) => (isLater(a, b) ? 1 : -1))[0];
-}
 
 /** Sees that each object which has left the cache is dealt with by one replica: not by two, and not by none. */
 export class Deletions {
@@ -146,7 +140,8 @@ export class Deletions {
     const terms = [...this.#terms.values()].filter(({ closing }) => !closing.aborted);
     if (terms.every(({ slot }) => slot !== undefined)) {
       // At the start it asks at once, before the history expires. A standby that relists may never need to.
-      let asked = !position && this.#checkpoints.size > 0 ? this.#recall(listing, this.#checkpoints) : undefined;
+      const hasCheckpoint = earliestOf(this.#watchName(namespace), [...this.#checkpoints.values()]) !== undefined;
+      let asked = !position && hasCheckpoint ? this.#recall(listing, this.#checkpoints) : undefined;
       // At the end, where a `recall` that is under way still comes to it.
       this.#recalls.delete(namespace);
       this.#recalls.set(namespace, (checkpoints) => (asked ??= this.#recall(listing, checkpoints)));
@@ -158,7 +153,7 @@ export class Deletions {
     const inherited = lagging.flatMap(({ slot, origin }) =>
       slot === undefined ? [...origin.inherited.values()] : origin.inherited.get(slot),
     );
-    const start = startOf(this.#watchName(namespace), inherited);
+    const start = earliestOf(this.#watchName(namespace), inherited);
     if (!start || !isLater(version, start)) return;
     const cause = position
       ? 'the watch expired before it had caught up with the former active replica'
@@ -172,7 +167,7 @@ export class Deletions {
     const { cache, host } = this.context;
     const watch = this.#watchName(namespace);
     const others = [...checkpoints].filter(([slot]) => this.#terms.get(slot)?.closing.aborted !== false);
-    const after = startOf(
+    const after = earliestOf(
       watch,
       others.map(([, its]) => its),
     );

@@ -127,6 +127,16 @@ export const handlersOf = <H extends BaseHandler>(handlers: readonly BaseHandler
 export const usesExternalState = ({ kinds }: Definition): boolean =>
   kinds.some(({ changes, store }) => changes.length > 0 && store !== 'memory');
 
+export function checkSharding(kinds: readonly WatchedKind[], { sharding, standalone }: SettingsInput): void {
+  if (!sharding) return;
+  if (standalone) throw new UserError('sharding needs the Lease, and standalone takes none. Turn one of them off');
+  const forgetful = kinds.find(({ changes, store }) => changes.length > 0 && store === 'memory');
+  if (forgetful)
+    throw new UserError(
+      `With sharding, the store of ${resourceName(forgetful.kind)} cannot be 'memory': each object that moves to another replica would be created again`,
+    );
+}
+
 export function define(config: OperatorConfig): Definition {
   rejectUnknown(
     config,
@@ -145,7 +155,9 @@ export function define(config: OperatorConfig): Definition {
   const checked = { ...checkSettings(settings, 'defineOperator'), name: config.name };
   // A later change would have no effect, so it throws.
   for (const part of [config, sources, resources, adopt, config.namespaces]) Object.freeze(part);
-  return { settings: checked, handlers, kinds: watchedKinds(handlers, resources), permissions, adopt, metrics };
+  const kinds = watchedKinds(handlers, resources);
+  checkSharding(kinds, checked);
+  return { settings: checked, handlers, kinds, permissions, adopt, metrics };
 }
 
 function collect(sources: readonly object[]): BaseHandler[] {

@@ -62,7 +62,7 @@ interface ReconcileOptions<T> extends IdOption, FailureOptions {
 }
 
 export interface Reconciler extends Handler {
-  /** Reconciles the object now, for a cause outside the cluster. It has no effect on a standby replica. */
+  /** Reconciles the object now, for a cause outside the cluster. Without sharding, it has no effect on a standby replica. */
   trigger(ref: ObjectRef): void;
 }
 

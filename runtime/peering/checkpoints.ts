@@ -1,5 +1,6 @@
 // How far deletions have been dealt with, as the Lease says it. plan/handover.ts says what follows from that.
 import type { Lease } from '../k8s/index.js';
+import { isLater } from '../kube/object.js';
 import { BySlot } from './slots.js';
 import { tableOn } from './table.js';
 
@@ -30,15 +31,24 @@ export interface Validity {
 export const checkpointsAnnotation = (checkpoints: Validity & Checkpoints): Record<string, string> =>
   Object.keys(checkpoints.watches).length > 0 ? { [CHECKPOINTS]: JSON.stringify(checkpoints) } : {};
 
+export const isValidOn = (lock: Lease | undefined, { uid, term }: Validity): boolean =>
+  uid === lock?.metadata.uid && term === lock?.spec.leaseTransitions;
+
+/** The version from which the history of a watch is needed, by the earliest of these checkpoints. */
+export function earliestOf(watch: string, all: readonly (Checkpoints | undefined)[]): string | undefined {
+  const starts = all.flatMap((it) => it?.watches[watch]?.since ?? it?.watches[watch]?.version ?? []);
+  return starts.sort((a, b) => (isLater(a, b) ? 1 : -1))[0];
+}
+
 /** Those of the one active replica, or with sharding, those of each slot. */
 export function checkpointsOn(lock: Lease | undefined): BySlot<Checkpoints> {
-  const isValid = ({ uid, term }: Validity): boolean =>
-    uid === lock?.metadata.uid && term === lock?.spec.leaseTransitions;
   const table = tableOn(lock);
-  if (table && isValid(table)) return new BySlot(table.slots.entries());
+  // A slot's new holder goes to work before it writes.
+  if (table && isValidOn(lock, table))
+    return new BySlot(table.slots.map((it, slot) => [slot, { ...it, isFinal: it.isFinal && !it.holder }]));
   try {
     const stored: Validity & Checkpoints = JSON.parse(lock?.metadata.annotations?.[CHECKPOINTS] ?? '');
-    return new BySlot(stored.watches && isValid(stored) ? [[undefined, stored]] : []);
+    return new BySlot(stored.watches && isValidOn(lock, stored) ? [[undefined, stored]] : []);
   } catch {
     return new BySlot();
   }

@@ -54,7 +54,7 @@ export class StateError extends Error {
   override readonly name: string = 'StateError';
 }
 
-const FORMAT = 1;
+export const FORMAT = 1;
 
 export const sameProgress = (a: State | undefined, b: State | undefined): boolean =>
   a === b || (a?.uid === b?.uid && a?.apiVersion === b?.apiVersion && equal(a?.handlers, b?.handlers));

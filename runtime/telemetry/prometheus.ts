@@ -3,7 +3,8 @@ import type { Metrics, MetricsSource } from './metrics.js';
 
 /** Figures that are read when `/metrics` is. */
 export interface Gauges {
-  isActive(): boolean;
+  isLeader(): boolean;
+  slots(): number;
   copies(): readonly { kind: string; count: number }[];
   kinds(): readonly { kind: string; queued: number; waited: number; cached: number }[];
   handlers(): readonly {
@@ -47,7 +48,15 @@ export function prometheusMetrics(gauges: Gauges): Metrics & MetricsSource {
     buckets: [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300],
     registers,
   });
-  gauge('opgen_leader', '1 on the replica that handles objects.', [], (it) => it.set(Number(gauges.isActive())));
+  gauge('opgen_leader', '1 on the replica that handles objects; with sharding, on one of them.', [], (it) =>
+    it.set(Number(gauges.isLeader())),
+  );
+  gauge(
+    'opgen_slots_held',
+    'Of the 64 slots that objects are divided into, those that this replica handles.',
+    [],
+    (it) => it.set(gauges.slots()),
+  );
   gauge('opgen_queue_depth', 'Objects waiting for a free slot.', ['kind'], (it) => {
     for (const { kind, queued } of gauges.kinds()) it.set({ kind }, queued);
   });
