@@ -120,7 +120,7 @@ export class Watchdog {
     const { queue, config } = controller;
     if (queue.waited < this.#leaseDuration) return undefined;
     const runs = listRuns(this.#runsIn(controller), performance.now());
-    return `The queue of ${resourceName(config.kind)} has waited ${formatDuration(queue.waited)} for a free slot, with ${queue.depth} in it. Running: ${runs || 'no handler, so the slots wait for the API server'}`;
+    return `The queue of ${resourceName(config.kind)} has waited ${formatDuration(queue.waited)} for a free worker, with ${queue.depth} in it. Running: ${runs || 'no handler, so the workers wait for the API server'}`;
   }
 
   #checkQueue(controller: Controller, now: number): void {
@@ -141,7 +141,7 @@ export class Watchdog {
       const object = told.has(key) ? undefined : cache.read(refOf(key));
       told.add(key);
       // Other objects' names are not for those who may read this one's Events.
-      const message = `It waits for its turn. The handlers of other objects have held every slot for ${formatDuration(queue.waited)}`;
+      const message = `It waits for its turn. The handlers of other objects have held every worker for ${formatDuration(queue.waited)}`;
       if (object) this.#warn(object, 'QueueStalled', message);
     }
   }

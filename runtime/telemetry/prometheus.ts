@@ -57,10 +57,10 @@ export function prometheusMetrics(gauges: Gauges): Metrics & MetricsSource {
     [],
     (it) => it.set(gauges.slots()),
   );
-  gauge('opgen_queue_depth', 'Objects waiting for a free slot.', ['kind'], (it) => {
+  gauge('opgen_queue_depth', 'Objects waiting for a free worker.', ['kind'], (it) => {
     for (const { kind, queued } of gauges.kinds()) it.set({ kind }, queued);
   });
-  gauge('opgen_queue_wait_seconds', 'How long the queue has waited for a free slot.', ['kind'], (it) => {
+  gauge('opgen_queue_wait_seconds', 'How long the queue has waited for a free worker.', ['kind'], (it) => {
     for (const { kind, waited } of gauges.kinds()) it.set({ kind }, waited / 1000);
   });
   gauge('opgen_handler_running_seconds', 'The age of the oldest attempt under way.', ['kind', 'handler'], (it) => {

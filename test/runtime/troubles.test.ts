@@ -125,7 +125,7 @@ test('a replica names the handler that blocks the event loop past the Lease, and
 });
 
 describe.concurrent('a running operator', () => {
-  test('says which handlers hold every slot, and how long the queue has waited', async (context) => {
+  test('says which handlers hold every worker, and how long the queue has waited', async (context) => {
     const w = await newWorld(context);
     const [hang, started] = [latch(), new Set()];
     const sync = on.reconcile(
@@ -136,7 +136,7 @@ describe.concurrent('a running operator', () => {
     context.onTestFinished(hang.open);
     for (const name of ['a', 'b', 'starved']) await w.make(Widget, name);
     const problem =
-      /queue of widgets.test.example.com has waited [\d.]+s for a free slot, with 1 in it. Running: sync of Widget \S+\/a for [\d.]+s, sync of Widget \S+\/b for/;
+      /queue of widgets.test.example.com has waited [\d.]+s for a free worker, with 1 in it. Running: sync of Widget \S+\/a for [\d.]+s, sync of Widget \S+\/b for/;
     await until(async () => (await eventsOf(w, 'QueueStalled')).length > 0);
     await until(async () => (await eventsOf(w, 'HandlerSlow')).length > 1);
     expect(await problemsOf(t.operator.ports.health)).toEqual([expect.stringMatching(problem)]);
