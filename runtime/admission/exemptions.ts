@@ -1,12 +1,14 @@
 // What a webhook is never asked about. The API server applies all of it, so it holds while no replica runs.
+
+import { parseSelector, type Requirement } from '../common/label-selector.js';
 import { MIGRATION_MANAGER, marksOf } from '../common/names.js';
 import type { Settings } from '../common/settings.js';
 import type { ReviewHandler } from '../handlers/admission.js';
 import { resourceName } from '../kube/kind.js';
-import type { Requirement } from '../kube/label-selector.js';
 import { namespaceScope } from '../watch/namespaces.js';
 
-export type Identity = Pick<Settings, 'name' | 'prefix' | 'homeNamespace' | 'namespaces'>;
+export type Identity = Pick<Settings, 'name' | 'prefix' | 'homeNamespace' | 'namespaces'> &
+  Partial<Pick<Settings, 'namespaceSelector'>>;
 
 const NAMESPACE_NAME = 'kubernetes.io/metadata.name';
 const text = JSON.stringify;
@@ -24,6 +26,7 @@ export function namespaceRequirements(handler: ReviewHandler, identity: Identity
   if (spared.length > 0) requirements.push({ key: NAMESPACE_NAME, operator: 'NotIn', values: spared });
   if (names?.length && handler.kind.namespaced !== false)
     requirements.push({ key: NAMESPACE_NAME, operator: 'In', values: [...names] });
+  if (handler.kind.namespaced !== false) requirements.push(...(parseSelector(identity.namespaceSelector) ?? []));
   return requirements;
 }
 

@@ -1,11 +1,13 @@
 import { parseArgs } from 'node:util';
 import { messageOf, rejectUnknown, UserError } from './errors.js';
+import { parseSelector } from './label-selector.js';
 import { parseDuration } from './time.js';
 
 export interface Settings {
   readonly name: string;
   readonly prefix: string;
   readonly namespaces: readonly string[];
+  readonly namespaceSelector: string | undefined;
   readonly homeNamespace: string;
   readonly priority: number;
   readonly standalone: boolean;
@@ -78,6 +80,11 @@ const globs: Rule = {
   accepts: (value) =>
     Array.isArray(value) && value.every((item) => typeof item === 'string' && /^!?[-a-z0-9*?]+$/.test(item)),
 };
+const labelSelector: Rule = {
+  type: 'string',
+  expected: "a label selector, such as 'team=a' or 'tier in (web, db),!frozen'",
+  accepts: (value) => typeof value === 'string' && Boolean(parseSelector(value)?.length),
+};
 const port = integer(0, 65535);
 
 /** Every setting, with its flag. Its variable is the flag in capitals after `OPGEN_`. */
@@ -85,6 +92,11 @@ export const settingTable: Readonly<Record<keyof Settings, Setting>> = {
   name: { flag: 'name', help: "the operator's name, which its state, finalizer and Lease carry", ...label(52) },
   prefix: { flag: 'prefix', help: 'the domain of its finalizer and annotations', ...domain },
   namespaces: { flag: 'namespace', help: 'a namespace or glob to serve; repeatable; all by default', ...globs },
+  namespaceSelector: {
+    flag: 'namespace-selector',
+    help: 'serve only the namespaces with these labels',
+    ...labelSelector,
+  },
   homeNamespace: { flag: 'home-namespace', help: 'holds its Lease, certificate and external state', ...label(63) },
   priority: { flag: 'priority', help: 'the replica with the highest is the active one', ...integer(-1e9, 1e9) },
   standalone: { flag: 'standalone', help: 'handle objects without taking the Lease', ...onOff },
@@ -204,6 +216,7 @@ export function resolveSettings(
     name,
     prefix,
     namespaces: [],
+    namespaceSelector: undefined,
     homeNamespace: `${code.name}-system`,
     priority: 0,
     standalone: false,

@@ -1,15 +1,16 @@
 import { ownerLabel } from '../children/marks.js';
+import { parseSelector } from '../common/label-selector.js';
 import { marksOf } from '../common/names.js';
 import { handlersOf, type WatchedKind } from '../handlers/definition.js';
-import type { BaseHandler, ReconcileHandler } from '../handlers/handler.js';
+import type { BaseHandler, IndexHandler, ReconcileHandler } from '../handlers/handler.js';
 import type { Host } from '../handlers/host.js';
 import type { CachedReads, WriteObserver } from '../kube/api.js';
 import { kindKey, resourceName, type SomeKind } from '../kube/kind.js';
-import { parseSelector } from '../kube/label-selector.js';
 import type { KubeObject } from '../kube/object.js';
 import { isStatePruned } from '../state/on-object.js';
 import { Cache, type CacheScope } from '../watch/cache.js';
 import { Reader } from '../watch/reader.js';
+import { SelectedNamespaces } from '../watch/selected-namespaces.js';
 import { transformOf } from './transform.js';
 
 /**
@@ -26,6 +27,7 @@ export class Caches {
   /** By `kindKey` of an optional kind, the handlers that have asked whether the server has it. */
   readonly #askers = new Map<string, Set<BaseHandler>>();
   readonly #startedByReads = new Set<Cache>();
+  readonly #selection: SelectedNamespaces | undefined;
   #isWatching = false;
 
   /** Puts the answers to writes into the caches. */
@@ -39,11 +41,17 @@ export class Caches {
   };
 
   constructor(private readonly host: Host) {
+    const { namespaceSelector } = host.settings;
+    if (namespaceSelector)
+      this.#selection = new SelectedNamespaces(host, namespaceSelector, () => ({
+        all: this.#ofKinds,
+        indexed: this.#indexed,
+      }));
     for (const config of host.definition.kinds) this.main.set(kindKey(config.kind), this.#addFor(config));
   }
 
   get all(): Cache[] {
-    return [...this.#byKind.values()].flat();
+    return [...this.#ofKinds, ...(this.#selection ? [this.#selection.cache] : [])];
   }
 
   /** The replica is not ready until it has these. */
@@ -53,7 +61,7 @@ export class Caches {
 
   /** Those that tell of the kind's changes, the narrowest first. With `unselected`, also beyond its label selector. */
   telling(kind: SomeKind, unselected: boolean): Cache[] {
-    const caches = this.needed.filter((cache) => kindKey(cache.kind) === kindKey(kind));
+    const caches = (this.#byKind.get(kindKey(kind)) ?? []).filter((cache) => !this.#startedByReads.has(cache));
     return unselected ? caches : caches.slice(0, caches.indexOf(this.main.get(kindKey(kind)) as Cache) + 1);
   }
 
@@ -62,9 +70,13 @@ export class Caches {
   }
 
   /** They run until the host's signal is aborted. */
-  watch(): void {
+  async watch(): Promise<void> {
+    if (this.#selection) {
+      void this.#selection.cache.run();
+      await this.#selection.cache.synced;
+    }
     this.#isWatching = true;
-    for (const cache of this.all) void cache.run();
+    for (const cache of this.#ofKinds) void cache.run();
   }
 
   readsFor(handler: BaseHandler): CachedReads {
@@ -77,6 +89,20 @@ export class Caches {
       list: (live, namespace, selectors) => this.#readerOf(live.kind).list(live, namespace, selectors),
       observer: this.observer,
     };
+  }
+
+  get #ofKinds(): Cache[] {
+    return [...this.#byKind.values()].flat();
+  }
+
+  /** Those with handlers come last, so that these find the other indexes complete. */
+  get #indexed(): Cache[] {
+    const { kinds, handlers } = this.host.definition;
+    const indexed = handlersOf<IndexHandler>(handlers, 'index').map(({ kind }) => kindKey(kind));
+    return kinds
+      .filter(({ kind }) => indexed.includes(kindKey(kind)))
+      .sort((a, b) => Number(a.isHandled) - Number(b.isHandled))
+      .flatMap(({ kind }) => this.main.get(kindKey(kind)) ?? []);
   }
 
   /** It tells its siblings. */
@@ -110,7 +136,12 @@ export class Caches {
     const { host } = this;
     const siblings = this.#byKind.get(kindKey(kind)) ?? [];
     const transform = transformOf(host, kind);
-    const cache = new Cache(host, kind, { ...scope, namespaces: host.settings.namespaces, transform }, siblings);
+    const cache = new Cache(
+      host,
+      kind,
+      { ...scope, namespaces: host.settings.namespaces, selection: this.#selection, transform },
+      siblings,
+    );
     this.#byKind.set(kindKey(kind), siblings);
     return cache;
   }

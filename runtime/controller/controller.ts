@@ -75,6 +75,7 @@ export class Controller implements KindContext {
     this.deletions = new Deletions(this, this.#entries, (entry) => this.#drop(entry));
     this.#tasks = new Tasks(this);
     cache.onChange((change) => this.#onChange(change));
+    cache.onEnter((namespace) => this.#checkStates(namespace));
     cache.onList(({ namespace, position }) => position || this.#checkStates(namespace));
     external?.onChange((subject, isGone) => this.#onExternalChange(subject, isGone));
     if (config.events.length > 0)
@@ -264,7 +265,9 @@ export class Controller implements KindContext {
 
   /** Has the server asked about an object that the cache does not have. */
   #checkOrphan({ key, uid }: Pick<Subject, 'key' | 'uid'>): void {
-    if (this.#entries.find(key, uid) || !this.handles(key) || !this.cache.serves(refOf(key).namespace)) return;
+    const { namespace } = refOf(key);
+    if (this.#entries.find(key, uid) || !this.handles(key) || (namespace && !this.cache.namespaces.includes(namespace)))
+      return;
     // A copy does not show that its object has ever been in this cluster.
     if (this.external?.isCopy(uid)) return;
     // With `adopt.copies` a namesake goes on from this state, which is then no orphan.

@@ -18,16 +18,23 @@ export function refOf(key: string): ObjectRef {
 
 type Existence = { readonly is: 'gone' } | { readonly is: 'inScope' | 'outOfScope'; readonly object: KubeObject };
 
+/** The object of this name, if the server finds it and its namespace within the selectors. */
+async function selectedAs(cache: Cache, object: KubeObject, signal: AbortSignal): Promise<KubeObject | undefined> {
+  const { name, namespace } = object.metadata;
+  if (namespace && (await cache.scope.selection?.ask(namespace))?.length === 0) return undefined;
+  if (!cache.hasSelectors) return object;
+  const fieldSelector = [cache.scope.fieldSelector, `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`]
+    .filter(Boolean)
+    .join(',');
+  return (await cache.resource.list(namespace, { ...cache.scope, fieldSelector }, { signal }))[0];
+}
+
 /** Asks the server about an object that the cache does not have. Being out of sight is never taken for being gone. */
 export async function locate(cache: Cache, { key, uid }: Entry, signal: AbortSignal): Promise<Existence> {
   const ref = refOf(key);
   const object = await cache.resource.get(ref, { signal });
   if (object?.metadata.uid !== uid) return { is: 'gone' };
-  if (!cache.hasSelectors) return { is: 'inScope', object };
-  const fieldSelector = [cache.scope.fieldSelector, `metadata.name=${ref.name.replace(/[\\,=]/g, '\\$&')}`]
-    .filter(Boolean)
-    .join(',');
-  const [selected] = await cache.resource.list(ref.namespace, { ...cache.scope, fieldSelector }, { signal });
+  const selected = await selectedAs(cache, object, signal);
   if (selected?.metadata.uid === uid) return { is: 'inScope', object: selected };
   // It may have been deleted between the two reads.
   const again = await cache.resource.get(ref, { signal });
@@ -64,7 +71,8 @@ async function* listOutOfScope(
     for await (const { items } of cache.resource.pages(namespace, {}, { accept: metadataAlone.list, signal })) {
       yield* items.filter(
         ({ metadata }) =>
-          cache.serves(metadata.namespace) && metadata.finalizers?.some((name) => finalizers.includes(name)),
+          (!metadata.namespace || cache.namespaces.includes(metadata.namespace)) &&
+          metadata.finalizers?.some((name) => finalizers.includes(name)),
       );
     }
   }
@@ -88,7 +96,7 @@ export async function sweepOrphans(
     await sleep(failures ? backoff(failures, { min: 1000, max: 60_000 }) : SWEEP_EVERY, signal)
   ) {
     for (const orphan of external?.subjects(resourceName(config.kind)) ?? []) check(orphan);
-    if (!cache.hasSelectors || !config.changes.some(({ finalizer }) => finalizer)) continue;
+    if (!(cache.hasSelectors || cache.scope.selection) || !config.changes.some(({ finalizer }) => finalizer)) continue;
     try {
       for await (const { metadata } of listOutOfScope(cache, [marks.finalizer], signal))
         if (!signal.aborted) check({ key: keyOf(metadata), uid: metadata.uid });

@@ -141,7 +141,7 @@ export class Manager implements Gated {
   /** Starts the watches. They run until the host's signal is aborted. */
   watch(): void {
     this.#watchdog.start();
-    this.#watched.watch();
+    void this.#watched.watch();
     void this.#external?.cache.run();
     for (const { cache, eventHandlers } of this.#controllers.values()) {
       if (eventHandlers) void Promise.all([cache.tried, this.host.indexed]).then(() => eventHandlers.open());

@@ -1,20 +1,25 @@
 import type { Settings } from '../common/settings.js';
 import { type Definition, handlersOf, usesExternalState, type WatchedKind } from '../handlers/definition.js';
 import type { ReconcileHandler } from '../handlers/handler.js';
-import { Event, Lease, Secret } from '../k8s/index.js';
+import { Event, Lease, Namespace, Secret } from '../k8s/index.js';
 import { type Grant, statusGrants } from '../kube/grant.js';
 
 const UPKEEP = ['get', 'list', 'watch', 'create', 'patch', 'delete'];
 
 /** What the runtime asks of the API server on its own account. Webhooks and the handlers' requests come on top. */
-export function runtimeGrants(definition: Definition, { standalone }: Pick<Settings, 'standalone'>): Grant[] {
-  const grants = definition.kinds.flatMap((watched) => kindGrants(watched, definition));
+export function runtimeGrants(
+  definition: Definition,
+  { standalone, namespaceSelector }: Pick<Settings, 'standalone' | 'namespaceSelector'>,
+): Grant[] {
+  const grants = definition.kinds.flatMap((watched) => kindGrants(watched, definition, Boolean(namespaceSelector)));
+  if (namespaceSelector)
+    grants.push({ kind: Namespace, verbs: ['list', 'watch'], reach: 'cluster', reason: 'namespaceSelector' });
   if (!standalone) grants.push({ kind: Lease, verbs: UPKEEP, reach: 'home', reason: 'peering' });
   if (usesExternalState(definition)) grants.push({ kind: Secret, verbs: UPKEEP, reach: 'home', reason: 'state' });
   return grants;
 }
 
-function kindGrants(watched: WatchedKind, { adopt }: Definition): Grant[] {
+function kindGrants(watched: WatchedKind, { adopt }: Definition, selectsNamespaces: boolean): Grant[] {
   const { kind, store, queued, changes, background, events, isHandled } = watched;
   const grants: Grant[] = [{ kind, verbs: ['list', 'watch'], reach: 'served', reason: 'watched' }];
   if (queued.length + background.length + events.length > 0) {
@@ -31,7 +36,7 @@ function kindGrants(watched: WatchedKind, { adopt }: Definition): Grant[] {
     Boolean(kind.own) ||
     queued.length + background.length === 0 ||
     Boolean(adopt.kopf);
-  const hasSelector = Boolean(watched.labelSelector || watched.fieldSelector);
+  const hasSelector = selectsNamespaces || Boolean(watched.labelSelector || watched.fieldSelector);
   const grant = (verb: string, reason: string) => grants.push({ kind, verbs: [verb], reach: 'served', reason });
 
   if (store !== 'memory' || hasFinalizer || hasSelector || deletes.length > 0) grant('get', 'handled');

@@ -38,6 +38,7 @@ export class Presence {
         ? `${resourceName(kind)} ${[labelSelector, fieldSelector].filter(Boolean).join(',')}`
         : [],
     );
+    if (settings.namespaceSelector) selectors.push(`namespaces with ${settings.namespaceSelector}`);
     this.scope = [[...settings.namespaces].sort().join(',') || 'all namespaces', ...selectors.sort()].join('; ');
   }
 

@@ -1,16 +1,16 @@
 import { deferred } from '../common/async.js';
 import { messageOf } from '../common/errors.js';
+import { parseSelector, type Requirement, satisfies } from '../common/label-selector.js';
 import { OWNED_BY } from '../common/names.js';
 import { backoff, sleep } from '../common/time.js';
 import { resourceOf } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
 import { type Kind, resourceName, type SomeKind } from '../kube/kind.js';
-import { parseSelector, type Requirement, satisfies } from '../kube/label-selector.js';
 import { managedFieldsOf, withManagedFields } from '../kube/managed-fields.js';
 import { isLater, type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
 import { metadataAlone, type Resource } from '../kube/resource.js';
 import { deletedBetween } from './history.js';
-import { type NamespaceScope, namespaceScope } from './namespaces.js';
+import { type NamespaceScope, type NamespaceSelection, namespaceScope } from './namespaces.js';
 import { type Collection, type EventType, Reflector, type WatchHost } from './reflector.js';
 import { contradiction } from './rollback.js';
 
@@ -57,6 +57,8 @@ export interface CacheChange<T> {
 
 export interface CacheScope extends Collection {
   readonly namespaces?: readonly string[];
+  /** Of those namespaces, only the ones that it has been told to `enter`. */
+  readonly selection?: NamespaceSelection | undefined;
   /** Keep opgen's own Secrets and Leases, which no handler may see. */
   readonly bookkeeping?: boolean;
   keepsManagedFields?(object: KubeObject): boolean;
@@ -72,6 +74,8 @@ export function objectOf<T extends KubeObject>({ json, managedFields }: Snapshot
 /** How long a read waits for one watch to deliver what another has. */
 const CATCH_UP = 250;
 
+const namespaceIn = (key: string): string => key.slice(0, Math.max(0, key.indexOf('/')));
+
 const isIn = (namespace: string, key: string): boolean => !namespace || key.startsWith(`${namespace}/`);
 
 /** The objects of one kind within a scope. It never goes back in time, and holds the operator's own writes at once. */
@@ -85,12 +89,15 @@ export class Cache<T extends KubeObject = KubeObject> {
   readonly #deleted = new Set<string>();
   /** By key, the operator's own writes and deletions from before the first list, which that may lack. */
   readonly #early = new Map<string, () => void>();
+  /** Under a selection, the namespaces that it has, each with the resourceVersion of its own list. */
+  readonly #entered = new Map<string, string>();
   readonly #labelTerms: readonly Requirement[] | undefined;
   /** By namespace; '' for all. */
   readonly #reflectors = new Map<string, Reflector<Snapshot>>();
   readonly #changeListeners: ((change: CacheChange<T>) => void)[] = [];
   readonly #listListeners: ((listing: Listing) => void)[] = [];
   readonly #eventListeners: ((type: EventType, snapshot: Snapshot) => void)[] = [];
+  readonly #enterListeners: ((namespace: string) => void)[] = [];
   readonly #servedListeners: (() => void)[] = [];
   readonly #synced = deferred();
   readonly #tried = deferred();
@@ -176,7 +183,46 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   serves(namespace: string | undefined): boolean {
-    return !namespace || this.namespaces.includes(namespace);
+    return (
+      !namespace || (this.namespaces.includes(namespace) && (!this.scope.selection || this.#entered.has(namespace)))
+    );
+  }
+
+  /** Whether it has every namespace that is selected. */
+  get hasEnteredAll(): boolean {
+    return [...(this.scope.selection?.names ?? [])].every((name) => this.#entered.has(name));
+  }
+
+  /** Takes in the objects of a namespace that has been selected. */
+  async enter(namespace: string): Promise<void> {
+    const isWanted = (): boolean =>
+      Boolean(this.scope.selection?.names.has(namespace)) && !this.#entered.has(namespace);
+    const reflector = this.#reflectorOf(namespace);
+    if (!isWanted()) return;
+    if (!reflector || this.kind.namespaced === false || !this.namespaces.includes(namespace))
+      return void this.#entered.set(namespace, '0');
+    const { promise, resolve } = deferred();
+    reflector.admit({
+      namespace,
+      pack: (object) => (object.metadata.namespace && !this.#isHidden(object) ? this.#pack(object) : undefined),
+      take: (listed, version) => {
+        if (isWanted()) this.#enter(namespace, listed, version);
+        resolve();
+      },
+    });
+    await promise;
+  }
+
+  /** Drops the objects of a namespace that is no longer selected, as if they had left the selectors. */
+  leave(namespace: string): void {
+    if (!this.#entered.delete(namespace)) return;
+    const position = this.positionOf(namespace) ?? '0';
+    for (const cached of this.#snapshots.values()) {
+      if (!isIn(namespace, cached.key)) continue;
+      this.#remove(cached, 'missing', { after: position, by: position });
+      this.#floors.delete(cached.key);
+      this.#tell(this.#eventListeners, 'DELETED', cached);
+    }
   }
 
   /** For each change of the cache, own writes included. The changes of a relist come in one synchronous run. */
@@ -194,6 +240,11 @@ export class Cache<T extends KubeObject = KubeObject> {
     this.#listListeners.push(listener);
   }
 
+  /** In the same step as the changes that `enter` makes. */
+  onEnter(listener: (namespace: string) => void): void {
+    this.#enterListeners.push(listener);
+  }
+
   /** When an optional kind has come or gone. */
   onServed(listener: () => void): void {
     this.#servedListeners.push(listener);
@@ -202,6 +253,7 @@ export class Cache<T extends KubeObject = KubeObject> {
   /** Watches until the host's signal is aborted. */
   async run(): Promise<void> {
     const { names } = this.namespaces;
+    for (const name of this.scope.selection?.names ?? []) this.#entered.set(name, '0');
     const namespaces = names && (await this.#isNamespaced()) ? names : [''];
     const unsynced = new Set(namespaces);
     const untried = new Set(namespaces);
@@ -215,14 +267,17 @@ export class Cache<T extends KubeObject = KubeObject> {
         pack: (object) => (this.#keeps(object) ? this.#pack(object) : undefined),
         event: (type, object) => this.#keeps(object) && this.#onEvent(type, this.trim(object as T)),
         replace: (snapshots, version) => {
-          this.#replace(namespace, snapshots, version);
+          this.#replace(namespace, this.#stillServed(snapshots), version);
           unsynced.delete(namespace);
           const position = this.positionOf(namespace);
           this.#tell(this.#listListeners, { namespace: namespace || undefined, version, position });
         },
         contradiction: (listed, version, position) => {
           const objects = new Map([...this.#snapshots].filter(([key]) => isIn(namespace, key)));
-          return contradiction({ position, objects, dropped: this.#floors }, listed, version);
+          // A namespace's own list lacks what was deleted between the watch's position and then.
+          const has = (key: string): boolean =>
+            this.#floors.has(key) || isLater(this.#entered.get(namespaceIn(key)) ?? '0', position);
+          return contradiction({ position, objects, dropped: { has } }, this.#stillServed(listed), version);
         },
         tried: () => {
           untried.delete(namespace);
@@ -302,7 +357,7 @@ export class Cache<T extends KubeObject = KubeObject> {
       const cached = this.#snapshots.get(keyOf(metadata));
       return cached?.resourceVersion === metadata.resourceVersion && !cached.ahead;
     };
-    return this.isSynced && live.length === this.size && live.every(isDelivered);
+    return this.isSynced && this.hasEnteredAll && live.length === this.size && live.every(isDelivered);
   }
 
   async #isNamespaced(): Promise<boolean> {
@@ -373,9 +428,29 @@ export class Cache<T extends KubeObject = KubeObject> {
     return { key: keyOf(object.metadata), uid, resourceVersion, json: JSON.stringify(object), managedFields, ahead };
   }
 
-  #keeps({ kind, metadata }: KubeObject): boolean {
+  #keeps(object: KubeObject): boolean {
+    return !this.#isHidden(object) && this.serves(object.metadata.namespace);
+  }
+
+  #isHidden({ kind, metadata }: KubeObject): boolean {
     const isBookkeeping = (kind === 'Secret' || kind === 'Lease') && metadata.labels?.[OWNED_BY] !== undefined;
-    return (!isBookkeeping || this.scope.bookkeeping === true) && this.serves(metadata.namespace);
+    return isBookkeeping && !this.scope.bookkeeping;
+  }
+
+  /** A namespace may leave while a list is being read. */
+  #stillServed(listed: Snapshot[]): Snapshot[] {
+    return this.scope.selection ? listed.filter(({ key }) => this.serves(namespaceIn(key))) : listed;
+  }
+
+  /** The list is later than the watch's position, so it is taken in as the answer to a write is. */
+  #enter(namespace: string, listed: readonly Snapshot[], version: string): void {
+    this.#entered.set(namespace, version);
+    for (const snapshot of listed) {
+      snapshot.ahead = isLater(snapshot.resourceVersion, this.positionOf(namespace) ?? '0');
+      this.#store(snapshot, objectOf(snapshot), true);
+      if (!snapshot.ahead) this.#tell(this.#eventListeners, 'ADDED', snapshot);
+    }
+    this.#tell(this.#enterListeners, namespace);
   }
 
   #onEvent(type: EventType, object: T): void {

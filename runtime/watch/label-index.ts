@@ -1,5 +1,5 @@
+import { type Requirement, satisfies } from '../common/label-selector.js';
 import { own } from '../diff/json.js';
-import { type Requirement, satisfies } from '../kube/label-selector.js';
 import type { KubeObject } from '../kube/object.js';
 import { type Cache, objectOf } from './cache.js';
 

@@ -17,3 +17,11 @@ export function namespaceScope(globs: readonly string[]): NamespaceScope {
   const plain = wanted.length > 0 && !wanted.some((glob) => /[*?]/.test(glob));
   return { names: plain ? [...new Set(wanted)].filter(includes) : undefined, includes };
 }
+
+/** The namespaces that pass the operator's `namespaceSelector`. */
+export interface NamespaceSelection {
+  /** As their watch has them. */
+  readonly names: ReadonlySet<string>;
+  /** As the server has them now: all, or only this one. */
+  ask(name?: string): Promise<string[]>;
+}

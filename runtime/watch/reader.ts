@@ -1,4 +1,4 @@
-import { parseSelector } from '../kube/label-selector.js';
+import { parseSelector } from '../common/label-selector.js';
 import { isLater, type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
 import type { Resource, Selectors } from '../kube/resource.js';
 import type { Cache, Snapshot } from './cache.js';
@@ -54,9 +54,12 @@ export class Reader {
     }
     const namespaces = (namespaced && namespace === undefined && cache.namespaces.names) || [namespace];
     const lists = await Promise.all(namespaces.map((each) => live.list(each, selectors)));
+    const selected = namespace === undefined && namespaced ? await cache.scope.selection?.ask() : undefined;
+    const isServed = (name: string | undefined): boolean =>
+      !name || (cache.namespaces.includes(name) && (selected?.includes(name) ?? true));
     return lists
       .flat()
-      .filter(({ metadata }) => namespace !== undefined || cache.serves(metadata.namespace))
+      .filter(({ metadata }) => namespace !== undefined || isServed(metadata.namespace))
       .map((object) => this.#keep(object));
   }
 
@@ -64,7 +67,7 @@ export class Reader {
     const { cache } = this;
     if (!this.isWatching() || !cache.serves(namespace)) return false;
     await cache.tried;
-    return (await cache.catchUp()) && cache.serves(namespace);
+    return (await cache.catchUp()) && (namespace ? cache.serves(namespace) : cache.hasEnteredAll);
   }
 
   /** Undefined if only the server can say. */

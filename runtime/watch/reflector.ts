@@ -1,3 +1,4 @@
+import { listenersOf } from '../common/async.js';
 import { messageOf } from '../common/errors.js';
 import { backoff, sleep } from '../common/time.js';
 import { ApiError, apiErrorOf, hasCode, retryAfter } from '../kube/api-error.js';
@@ -41,6 +42,13 @@ export interface Sink<Item> {
   tried(): void;
 }
 
+/** A namespace whose objects the sink has passed over so far. */
+export interface Newcomer<Item> {
+  readonly namespace: string;
+  pack(object: KubeObject): Item | undefined;
+  take(items: Item[], resourceVersion: string): void;
+}
+
 const RETRY = { min: 200, max: 5000 };
 /** A watch that ends sooner than this, with no news, counts as a failure. */
 const SHORT_LIVED = 750;
@@ -61,6 +69,9 @@ export class Reflector<Item> {
    */
   #doubt: 'revision' | 'objects' | undefined;
   readonly #subject: string;
+  readonly #newcomers: Newcomer<Item>[] = [];
+  /** Ends the watch that is open. */
+  #pause: AbortController | undefined;
 
   constructor(
     private readonly host: WatchHost,
@@ -91,6 +102,20 @@ export class Reflector<Item> {
       },
     );
     this.#barrier = asking;
+  }
+
+  /** Lists one namespace of the collection. The watch pauses meanwhile, so that no change falls between the two. */
+  admit(newcomer: Newcomer<Item>): void {
+    this.#newcomers.push(newcomer);
+    this.#pause?.abort();
+  }
+
+  async #listNewcomers(): Promise<void> {
+    for (let next = this.#newcomers[0]; next; next = this.#newcomers[0]) {
+      const { items, version } = await this.#listOf(next.namespace, next.pack);
+      next.take(items, version);
+      this.#newcomers.shift();
+    }
   }
 
   async #latestVersion(): Promise<string> {
@@ -139,15 +164,17 @@ export class Reflector<Item> {
         if (!(await this.#checkHistory())) mustList = true;
         if (mustList) await this.#list();
         mustList = false;
+        await this.#listNewcomers();
         started = performance.now();
         const before = this.position;
         await this.#watch();
-        if (performance.now() - started > SHORT_LIVED || this.position !== before) {
+        if (performance.now() - started > SHORT_LIVED || this.position !== before || this.#newcomers.length > 0) {
           failures = 0;
           continue;
         }
       } catch (error) {
         if (signal.aborted) break;
+        if (hasCode(error, 404)) for (const { take } of this.#newcomers.splice(0)) take([], '0');
         if (this.selectors.optional && hasCode(error, 404)) {
           absences = this.isServed ? 1 : absences + 1;
           [mustList, failures] = [true, 0];
@@ -184,24 +211,34 @@ export class Reflector<Item> {
     return `cannot ${verb}: ${hasCode(error, 404) ? `the server does not have ${this.resource.kind.apiVersion} ${this.resource.kind.plural}; is the CRD installed?` : messageOf(error)}`;
   }
 
-  /** The objects as they are, or as they were `at` a resourceVersion. */
-  async #read(at?: string): Promise<{ items: Item[]; version: string; newest: string }> {
+  async #listOf(
+    namespace: string | undefined,
+    pack: Sink<Item>['pack'],
+    at?: string,
+  ): Promise<{ items: Item[]; version: string }> {
     const items: Item[] = [];
-    let [version, newest] = ['', '0'];
+    let version = '';
     const options = {
       signal: this.host.signal,
       urgent: true,
       at,
       ...(this.selectors.metadataOnly && { accept: metadataAlone.list }),
     };
+    for await (const page of this.resource.pages(namespace, this.selectors, options, pack)) {
+      version = page.resourceVersion;
+      for (const item of page.items) items.push(item);
+    }
+    return { items, version };
+  }
+
+  /** The objects as they are, or as they were `at` a resourceVersion. */
+  async #read(at?: string): Promise<{ items: Item[]; version: string; newest: string }> {
+    let newest = '0';
     const pack = (object: KubeObject): Item | undefined => {
       if (isLater(object.metadata.resourceVersion, newest)) newest = object.metadata.resourceVersion;
       return this.sink.pack(object);
     };
-    for await (const page of this.resource.pages(this.namespace, this.selectors, options, pack)) {
-      version = page.resourceVersion;
-      for (const item of page.items) items.push(item);
-    }
+    const { items, version } = await this.#listOf(this.namespace, pack, at);
     if (this.position) this.#stopOn(this.sink.contradiction(items, version, this.position));
     return { items, version, newest };
   }
@@ -229,13 +266,18 @@ export class Reflector<Item> {
       labelSelector,
       fieldSelector,
     };
+    const pause = new AbortController();
     const request = {
       path: await this.resource.collectionPath(this.namespace),
       query,
-      signal,
+      signal: pause.signal,
       ...(this.selectors.metadataOnly && { accept: metadataAlone.watch }),
     };
     const due = performance.now() + timeoutSeconds * 1000;
+    const stop = (reason: unknown): void => pause.abort(reason);
+    this.#pause = pause;
+    listenersOf(signal).add(stop);
+    if (signal.aborted || this.#newcomers.length > 0) pause.abort();
     let healthy: NodeJS.Timeout | undefined;
     // Headers prove little: an error may be the first event.
     const onOpen = (): void => {
@@ -256,11 +298,13 @@ export class Reflector<Item> {
       );
       if (performance.now() < due) this.#doubt = 'revision';
     } catch (error) {
+      if (error === pause.signal.reason && !signal.aborted) return;
       // The relist that follows a 410 is a check itself.
       if (!hasCode(error, 410)) this.#doubt = performance.now() < due ? 'revision' : 'objects';
       throw error;
     } finally {
       clearTimeout(healthy);
+      listenersOf(signal).delete(stop);
     }
   }
 }

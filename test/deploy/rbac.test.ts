@@ -94,6 +94,11 @@ const cases: Record<string, [string, string, string[]]> = {
       ...['* configmaps: list', 'a deployments: list', LEASES],
     ],
   ],
+  'namespaces by label': [
+    'export const i = index(Secret, () => []);',
+    "namespaceSelector: 'team=a'",
+    ['* namespaces: list watch', '* secrets: list watch', LEASES],
+  ],
   'a glob': ['export const i = index(Secret, () => []);', "namespaces: ['team-*']", ['* secrets: list watch', LEASES]],
   'objects that the code names': [
     startup(`api.get(Secret, { name: 'ca', namespace: 'kube-system' }); api.delete(Service, { name: 'a', namespace: 'made-later' });

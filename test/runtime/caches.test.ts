@@ -1,10 +1,10 @@
 import { defineKind, index, on, references, related, resource } from 'opgen';
 import { ConfigMap, Secret } from 'opgen/k8s';
 import { describe, expect, test } from 'vitest';
+import { parseSelector } from '../../runtime/common/label-selector.js';
 import { resolveSettings } from '../../runtime/common/settings.js';
 import { transformed } from '../../runtime/controller/transform.js';
 import { definitionOf } from '../../runtime/handlers/definition.js';
-import { parseSelector } from '../../runtime/kube/label-selector.js';
 import { startOperator } from '../../runtime/start.js';
 import { messages, Plain, Planet, until, useWorlds, Widget } from './world.js';
 

@@ -125,6 +125,7 @@ function signOfSharing(operator: Operator, survey: Survey, { crd, listed }: Surv
   const scope = namespaceScope(inProject?.namespaces ?? []);
   const isServed = (namespace: string): boolean =>
     scope.includes(namespace) &&
+    (survey.selected?.includes(namespace) ?? true) &&
     (watched.length === 0 || watched.some((watch) => (watch.namespace ?? namespace) === namespace));
   const unserved = objects.filter(({ object: { metadata } }) => metadata.namespace && !isServed(metadata.namespace));
 

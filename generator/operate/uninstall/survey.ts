@@ -38,6 +38,8 @@ export interface Survey extends Installation {
   /** Of every kind in the cluster, since an earlier release may have handled others: what holds the finalizer or is a child. */
   readonly marked: readonly Listed[];
   readonly home: Found | undefined;
+  /** The namespaces that pass the operator's `namespaceSelector`, if it has one. */
+  readonly selected?: readonly string[] | undefined;
 }
 
 /** Lists many kinds. One that cannot be listed need not be the operator's, so it does not end the others. */
@@ -98,8 +100,11 @@ export async function survey(operator: Deployed, projectCrds: readonly string[])
     ),
     listMetadata(client, Namespace, undefined, ({ metadata }) => metadata.name === homeNamespace),
   ]);
+  const selector = operator.inProject?.namespaceSelector;
+  const selected = selector ? await listMetadata(client, Namespace, undefined, undefined, selector) : undefined;
   return {
     ...installation,
+    selected: selected?.map(({ object }) => object.metadata.name),
     crds: [...crds].map(([name, crd]) => ({
       crd,
       isOwn: isOwn(crd),

@@ -1,0 +1,42 @@
+import { Namespace } from '../k8s/index.js';
+import type { SomeKind } from '../kube/kind.js';
+import { metadataAlone } from '../kube/resource.js';
+import { Cache } from './cache.js';
+import type { NamespaceSelection } from './namespaces.js';
+import type { WatchHost } from './reflector.js';
+
+/** Follows the namespaces that pass a label selector, and has the caches take in and drop their objects. */
+export class SelectedNamespaces implements NamespaceSelection {
+  readonly names = new Set<string>();
+  readonly cache: Cache;
+
+  /** `caches` gives them all, and those of the indexes, which get a namespace first and in their order. */
+  constructor(
+    host: WatchHost,
+    labelSelector: string,
+    private readonly caches: () => { readonly all: Cache[]; readonly indexed: Cache[] },
+  ) {
+    this.cache = new Cache(host, Namespace as SomeKind, { labelSelector, metadataOnly: true });
+    this.cache.onChange(({ snapshot: { key: name }, previous, gone }) => {
+      if (gone) this.#leave(name);
+      else if (!previous) void this.#enter(name);
+    });
+  }
+
+  async ask(name?: string): Promise<string[]> {
+    const selectors = { ...this.cache.scope, fieldSelector: name && `metadata.name=${name}` };
+    const found = await this.cache.resource.list(undefined, selectors, { accept: metadataAlone.list });
+    return found.map(({ metadata }) => metadata.name);
+  }
+
+  async #enter(name: string): Promise<void> {
+    this.names.add(name);
+    for (const cache of this.caches().indexed) await cache.enter(name);
+    for (const cache of this.caches().all) void cache.enter(name);
+  }
+
+  #leave(name: string): void {
+    this.names.delete(name);
+    for (const cache of this.caches().all) cache.leave(name);
+  }
+}

@@ -1,0 +1,164 @@
+import { index, on } from 'opgen';
+import { ConfigMap, Namespace } from 'opgen/k8s';
+import { describe, expect, test } from 'vitest';
+import { webhookConfigurations } from '../../runtime/admission/manifests.js';
+import { resolveSettings } from '../../runtime/common/settings.js';
+import { define } from '../../runtime/handlers/definition.js';
+import { isShort } from '../support/size.js';
+import { messages, Planet, until, useWorlds, Widget } from './world.js';
+
+const newWorld = useWorlds({ controllerManager: !isShort });
+
+const watches = { resource: 'widgets', verb: 'watch' };
+const lists = (pattern) => ({ resource: 'widgets', verb: 'list', when: ({ url }) => new RegExp(pattern).test(url) });
+
+async function setUp(context, more = () => ({})) {
+  const w = await newWorld(context);
+  const [calls, proxy] = [[], await w.proxy()];
+  const note = (type) => on[type](Widget, ({ object }) => void calls.push(`${type} ${object.metadata.name}`));
+  const handlers = { made: note('create'), changed: note('update'), deleted: note('delete'), ...more(calls) };
+  const select = (isOn) =>
+    w.api.patch(Namespace, { name: w.namespace }, { metadata: { labels: { [w.name]: isOn ? 'yes' : null } } });
+  const start = () => w.start(handlers, { via: proxy, namespaces: [], namespaceSelector: `${w.name}=yes` });
+  const finalizers = async (name) => (await w.read(Widget, name)).metadata.finalizers;
+  return { w, calls, proxy, select, start, finalizers, expect: context.expect };
+}
+
+describe.concurrent('a namespace', () => {
+  test('is served while it has the label, and leaving is no deletion', async (context) => {
+    const { w, calls, select, start, finalizers, expect } = await setUp(context, () => ({
+      sync: on.reconcile(Widget, { owns: [ConfigMap], prune: true }, async ({ object, children }) => {
+        await children.apply(ConfigMap, { metadata: { name: object.metadata.name } });
+      }),
+    }));
+    await w.make(Widget, 'a', { spec: { size: 1 } });
+    const t = await start();
+    await t.settle();
+    expect([calls, await finalizers('a')]).toEqual([[], undefined]);
+
+    await select(true);
+    await t.settle();
+    expect([calls, await finalizers('a')]).toEqual([['create a'], [w.finalizer]]);
+    const child = await w.read(ConfigMap, 'a');
+
+    await select(false);
+    await t.settle();
+    await w.edit(Widget, 'a', { spec: { size: 2 } });
+    await t.settle();
+    expect([calls, await finalizers('a')]).toEqual([['create a'], undefined]);
+
+    await select(true);
+    await t.settle();
+    expect(await w.read(ConfigMap, 'a')).toEqual(child);
+    await t.restart(() => select(false));
+    await until(async () => !(await finalizers('a')));
+    await select(true);
+    await t.settle();
+    await w.remove(Widget, 'a');
+    await w.gone(Widget, 'a');
+    expect(calls).toEqual(['create a', 'update a', 'delete a']);
+    expect(messages(t, 'error')).toEqual([]);
+  });
+
+  test('is in the indexes and in cached reads before its objects are handled', async (context) => {
+    const maps = index(ConfigMap, ({ metadata }) => [['all', metadata.name]]);
+    const { w, calls, proxy, select, start, expect } = await setUp(context, (calls) => ({
+      maps,
+      sync: on.reconcile(Widget, async ({ api }) => {
+        calls.push([
+          maps.get('all'),
+          (await api.list(ConfigMap, { cached: true })).map(({ metadata }) => metadata.name),
+        ]);
+      }),
+      planet: on.create(Planet, ({ object }) => void calls.push(object.metadata.name)),
+    }));
+    await Promise.all([w.make(Widget, 'a'), w.make(ConfigMap, 'one')]);
+    const t = await start();
+    const slow = proxy.inject({ resource: 'configmaps', verb: 'list', namespace: w.namespace }, { hold: 'request' });
+    await select(true);
+    await until(() => slow.hits > 0);
+    await w.make(Planet, 'mars');
+    await until(() => calls.length > 0);
+    await w.make(ConfigMap, 'two');
+    expect(proxy.requests.filter((it) => it.resource === 'widgets' && it.namespace === w.namespace)).toEqual([]);
+    slow.remove();
+    await t.settle();
+    expect(calls).toEqual([
+      'mars',
+      'create a',
+      [
+        ['one', 'two'],
+        ['one', 'two'],
+      ],
+    ]);
+  });
+
+  test('that comes while the watch lags is no sign of a restored etcd', async (context) => {
+    const { w, calls, proxy, select, start, expect } = await setUp(context);
+    await Promise.all([w.make(Widget, 'a'), w.make(Widget, 'early')]);
+    const t = await start();
+    await t.settle();
+    const lag = proxy.inject(watches, { hold: 'events' });
+    await w.remove(Widget, 'early');
+    await select(true);
+    await until(() => calls.length > 0);
+    // Two faults in a row have it compare all that it remembers with the server's history.
+    proxy.inject(lists('limit=1$'), { status: 500 }, { times: 1 });
+    await until(() => proxy.interruptWatches('reset', watches));
+    await until(() => proxy.requests.some(({ url, open }) => url.includes('resourceVersionMatch=Exact') && !open));
+    lag.remove();
+    await t.settle();
+    expect(calls).toEqual(['create a']);
+  });
+
+  test.skipIf(isShort)('that goes between two pages of a relist stays away', async (context) => {
+    const { w, calls, proxy, select, start, finalizers, expect } = await setUp(context);
+    await Promise.all([select(true), w.make(Widget, 'a'), w.make(Namespace, 'zz')]);
+    await Promise.all(Array.from({ length: 500 }, (_, n) => w.make(Widget, `w${n}`, {}, { namespace: 'zz' })));
+    const t = await start();
+    await t.settle();
+    const secondPage = proxy.inject(lists('continue='), { hold: 'response' });
+    await until(() => proxy.interruptWatches('expire', watches));
+    await until(() => secondPage.hits > 0);
+    await select(false);
+    await until(async () => !(await finalizers('a')));
+    secondPage.remove();
+    await t.settle();
+    expect([calls, await finalizers('a')]).toEqual([['create a'], undefined]);
+  });
+
+  test('that loses the label runs a delete handler with `unmatched`', async (context) => {
+    const { w, calls, select, start, expect } = await setUp(context, (calls) => ({
+      left: on.delete(Widget, { unmatched: true }, () => void calls.push('left')),
+    }));
+    await Promise.all([select(true), w.make(Widget, 'a')]);
+    const t = await start();
+    await t.settle();
+    await select(false);
+    await t.settle();
+    expect(calls).toEqual(['create a', 'left']);
+  });
+
+  test.skipIf(isShort)('that is deleted has its objects cleaned up after', async (context) => {
+    const { w, calls, select, start, expect } = await setUp(context);
+    await Promise.all([select(true), w.make(Widget, 'a')]);
+    const t = await start();
+    await t.settle();
+    await w.remove(Namespace, w.namespace);
+    await w.gone(Namespace, w.namespace);
+    await t.settle();
+    expect(calls).toEqual(['create a', 'delete a']);
+  });
+});
+
+test('webhooks follow the selector, and a faulty one is refused', () => {
+  const handlers = [{ widget: on.validate(Widget, () => {}), planet: on.validate(Planet, () => {}) }];
+  const definition = define({ name: 'a', handlers, namespaceSelector: 'team=a,!frozen' });
+  const [{ webhooks }] = webhookConfigurations(definition, resolveSettings(definition.settings));
+  const terms = [
+    { key: 'team', operator: 'In', values: ['a'] },
+    { key: 'frozen', operator: 'DoesNotExist' },
+  ];
+  expect(webhooks.map(({ namespaceSelector }) => namespaceSelector.matchExpressions)).toEqual([terms, undefined]);
+  expect(() => define({ name: 'a', handlers, namespaceSelector: 'team a' })).toThrow('must be a label selector');
+});
