@@ -3,8 +3,10 @@ import { join } from 'node:path';
 import type { Plugin } from 'esbuild';
 import type { Project } from './project.js';
 
-/** By option, its module in the runtime and the one function that this exports. */
-const modules: Readonly<Record<string, readonly [string, string]>> = {
+/** By option, its module in the runtime and the functions that this exports. */
+const modules: Readonly<Record<string, readonly [string, ...string[]]>> = {
+  adopt: ['children/options/adopt.js', 'assertFree', 'entriesToAdopt'],
+  recreate: ['children/options/recreate.js', 'deleteToRecreate'],
   condition: ['context/kept-condition.js', 'keptConditions'],
   wait: ['children/options/wait.js', 'wait'],
 };
@@ -28,12 +30,13 @@ export function withoutUnusedOptions({ opgen, external }: Project): Plugin {
       onLoad({ filter: /[\\/]lib[\\/]runtime[\\/]/ }, async ({ path }) => {
         const found = Object.entries(modules).find(([, [file]]) => path === join(opgen, 'lib/runtime', file));
         if (!found) return undefined;
-        const [option, [, name]] = found;
+        const [option, [, ...names]] = found;
         code ??= readCode();
         // The build itself tells what is wrong with the code.
         if (new RegExp(`\\b${option}\\b`).test(await code.catch(() => option))) return undefined;
         const message = `The option ${option} is not in this build, since the operator's code never spells out its name`;
-        return { contents: `export function ${name}() { throw new Error(${JSON.stringify(message)}); }` };
+        const body = `{ throw new Error(${JSON.stringify(message)}); }`;
+        return { contents: names.map((name) => `export function ${name}() ${body}`).join('\n') };
       });
     },
   };

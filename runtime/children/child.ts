@@ -12,7 +12,11 @@ export interface Child {
   readonly ref: ObjectRef;
   readonly owner: Owner;
   readonly keep: boolean | undefined;
-  /** The handler has asked to wait for it, and is one that its changes wake. */
+  readonly adopt: boolean | undefined;
+  /** Undefined leaves it as it is. */
+  readonly retain: boolean | undefined;
+  readonly recreate: boolean | 'orphan' | undefined;
+  /** The handler has asked to wait for it, or to make it anew, and is one that its changes wake. */
   readonly waits: boolean;
 }
 

@@ -1,12 +1,12 @@
 import { UserError } from '../common/errors.js';
 import { fieldManagersOf } from '../common/names.js';
 import { type JsonObject, overlay } from '../diff/json.js';
-import type { ChildOptions, Children } from '../handlers/context.js';
+import type { ApplyOptions, ChildOptions, Children } from '../handlers/context.js';
 import { PacedError } from '../handlers/failure.js';
 import type { ObjectHandler, ReconcileHandler } from '../handlers/handler.js';
 import type { Host } from '../handlers/host.js';
 import { type Api, resourceOf } from '../kube/api.js';
-import { hasCode } from '../kube/api-error.js';
+import { ApiError, hasCode } from '../kube/api-error.js';
 import { resourceName, type SomeKind } from '../kube/kind.js';
 import { isApplyBy, type ManagedFieldsEntry, managedFieldsPatch, withEntriesHandedTo } from '../kube/managed-fields.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
@@ -15,8 +15,11 @@ import { logFor } from '../telemetry/log.js';
 import { ChildCalls } from './calls.js';
 import { type AnyKind, type Child, type Input, idOf } from './child.js';
 import { holdsAll } from './drift.js';
-import { isCreationBy, marksOn, placeOfMark } from './marks.js';
+import { immutableFields } from './immutable.js';
+import { isCreationBy, isRetained, marksOn, placeOfMark } from './marks.js';
 import { applyOverObstacles } from './obstacles.js';
+import { entriesToAdopt } from './options/adopt.js';
+import { deleteToRecreate } from './options/recreate.js';
 import { wait } from './options/wait.js';
 import type { OwnerIndex } from './owners.js';
 import { prune } from './prune.js';
@@ -42,9 +45,10 @@ export class ChildClient implements Children {
     private readonly object: KubeObject,
     private readonly api: Api,
     private readonly lateness: () => Error | undefined,
+    private readonly ownPatches: readonly JsonObject[],
   ) {}
 
-  readonly apply = ((kind: AnyKind, input: Input, options: ChildOptions = {}) =>
+  readonly apply = ((kind: AnyKind, input: Input, options: ApplyOptions = {}) =>
     this.#call(kind, input.metadata ?? {}, options, (child) => this.#applyToLatest(child, input))) as Children['apply'];
 
   readonly ensure = ((kind: AnyKind, name: string | ObjectRef, make: Make, options: ChildOptions = {}) =>
@@ -55,27 +59,49 @@ export class ChildClient implements Children {
   #call(
     kind: AnyKind,
     ref: Partial<ObjectRef>,
-    options: ChildOptions,
+    options: ApplyOptions,
     write: (child: Child) => Promise<KubeObject>,
   ): Promise<KubeObject> {
     const call = async (): Promise<KubeObject> => {
       const child = await this.#place(kind, ref, options);
       return options.wait ? wait(this.host.client, this.owners, child, options.wait, () => write(child)) : write(child);
     };
-    return this.calls.follow(call(), this.handler.type === 'reconcile' && Boolean(options.wait));
+    return this.calls.follow(call(), this.handler.type === 'reconcile' && Boolean(options.wait || options.recreate));
   }
 
-  async #applyToLatest(child: Child, input: Input): Promise<KubeObject> {
-    let live = await this.#read(child);
+  async #applyToLatest(given: Child, input: Input): Promise<KubeObject> {
+    let [child, live] = [given, await this.#read(given)];
     for (let tries = 1; ; tries++) {
       try {
         return await this.#apply(child, input, live);
       } catch (error) {
         const isOutdated = hasCode(error, 409) || (hasCode(error, 422) && error.message.includes('metadata.uid'));
-        if (!isOutdated || tries === MOST_TRIES) throw error;
+        if (tries === MOST_TRIES) throw error;
+        if (!isOutdated) child = await this.#makeRoom(child, input, live, error);
         live = await this.api.get(child.kind, child.ref);
       }
     }
+  }
+
+  /** Throws unless the child is to be made anew. Otherwise it deletes it, and gives what to make in its place. */
+  async #makeRoom(given: Child, input: Input, live: KubeObject | undefined, refusal: unknown): Promise<Child> {
+    const { host, api, owners, ownPatches } = this;
+    const fields = live ? immutableFields(refusal, live, input) : [];
+    if (!live || fields.length === 0) throw refusal;
+    if (!given.recreate) {
+      const { message, code, reason, causes } = refusal as ApiError;
+      const advice = `${fields.join(', ')} of ${live.kind} ${keyOf(given.ref)} cannot be changed. To have it deleted and made anew, apply it with recreate: true, or with recreate: 'orphan' to keep its Pods`;
+      throw new ApiError(`${advice}. ${message}`, code, reason, undefined, causes);
+    }
+    const child = { ...given, retain: given.retain ?? isRetained(live, host.settings.prefix) };
+    const { manifest } = wantedOf(this.#author, child, input, undefined);
+    await deleteToRecreate({ client: host.client, api, owners, ownPatches }, this.#author, {
+      child,
+      live,
+      manifest,
+      fields,
+    });
+    return child;
   }
 
   async #ensure(child: Child, make: Make): Promise<KubeObject> {
@@ -101,14 +127,14 @@ export class ChildClient implements Children {
     return live ? this.#noteEnsured(child, await this.owners.ownership.block(child, live)) : found;
   }
 
-  async prune(ownPatches: readonly JsonObject[]): Promise<void> {
-    await prune(this.owners, this.api, this.handler as ReconcileHandler, this.object, this.#applied, ownPatches);
+  async prune(): Promise<void> {
+    await prune(this.owners, this.api, this.handler as ReconcileHandler, this.object, this.#applied, this.ownPatches);
   }
 
   async #place(
     kind: AnyKind,
     { name, namespace: given }: Partial<ObjectRef>,
-    { owner = this.object, keep, wait }: ChildOptions,
+    { owner = this.object, keep, wait, adopt, retain, recreate }: ApplyOptions,
   ): Promise<Child> {
     // The run's prune has not seen it, and the next one would delete it.
     const late = this.lateness();
@@ -119,12 +145,16 @@ export class ChildClient implements Children {
       throw new UserError(
         `The owner of ${resolved.kind} ${name} needs its apiVersion, kind, and metadata with name and uid`,
       );
+    if (![undefined, true, false, 'orphan'].includes(recreate))
+      throw new UserError(
+        `recreate for ${resolved.kind} ${name} must be true or 'orphan', not ${JSON.stringify(recreate)}`,
+      );
     const namespace = resolved.namespaced
       ? (given ?? owner.metadata.namespace ?? this.object.metadata.namespace)
       : undefined;
     const isRemote = owner.metadata.namespace !== undefined && owner.metadata.namespace !== namespace;
     const ref = { name, namespace };
-    if (isRemote && !this.owners.cacheOf(kind)?.serves(namespace)) {
+    if (isRemote && !retain && !this.owners.cacheOf(kind)?.serves(namespace)) {
       throw new UserError(
         `${resolved.kind} ${keyOf(ref)} is outside its owner's namespace, so the operator must watch it to clean it up. Name its kind in owns or in resources, and serve its namespace`,
       );
@@ -133,7 +163,17 @@ export class ChildClient implements Children {
     const { handler } = this;
     const isOwned = (other: SomeKind): boolean => resourceName(other) === resourceName(kind);
     const isWatched = handler.type === 'reconcile' && (handler as ReconcileHandler).owns.some(isOwned);
-    return { kind, ref, owner, keep, waits: isWatched && Boolean(wait) };
+    // An earlier release knows `keep`, and so prunes no retained child after a rollback.
+    return {
+      kind,
+      ref,
+      owner,
+      keep: keep || retain,
+      adopt,
+      retain,
+      recreate,
+      waits: isWatched && Boolean(wait || recreate),
+    };
   }
 
   #claim(child: Child, live: KubeObject): Promise<KubeObject | undefined> {
@@ -156,7 +196,7 @@ export class ChildClient implements Children {
     const { host, owners, handler, api } = this;
     const { prefix } = host.settings;
     const { fieldManager, formerFieldManager } = fieldManagersOf(prefix, resourceName(handler.kind), handler.id);
-    const live = found && (await this.#claim(child, found));
+    const live = found && (await this.#claim(child, await this.#inherit(child, found, fieldManager)));
     if (found && !live) return found;
     let wanted = wantedOf(this.#author, child, input, live);
     const keepsEnsured =
@@ -186,6 +226,15 @@ export class ChildClient implements Children {
     return applied;
   }
 
+  /** Before the claim, which may take the owner reference by which an earlier operator is known. */
+  async #inherit(child: Child, found: KubeObject, fieldManager: string): Promise<KubeObject> {
+    const { prefix } = this.host.settings;
+    if (!child.adopt || this.#ensured.has(idOf(child.kind, child.ref))) return found;
+    const { mark } = placeOfMark(found, prefix, resourceName(this.handler.kind), this.handler.id);
+    const entries = mark?.adopt ? undefined : entriesToAdopt(found, child.owner, fieldManager, prefix);
+    return entries ? this.api.patch(child.kind, child.ref, managedFieldsPatch(found, entries)) : found;
+  }
+
   /** The child may be older than its handler's name, or than the wish to keep it. */
   async #noteEnsured(child: Child, live: KubeObject): Promise<KubeObject> {
     const { prefix } = this.host.settings;
@@ -194,8 +243,9 @@ export class ChildClient implements Children {
       ({ uid, by }) => uid === this.object.metadata.uid && by !== this.handler.id,
     );
     if (isInherited) this.owners.ensured.set(live.metadata.uid, markOf(this.#author, child));
-    if (!child.keep || (mark ? mark.keep : !isInherited)) return live;
-    const annotations = { [key]: JSON.stringify({ ...(mark ?? markOf(this.#author, child)), keep: true }) };
+    const isMarked = mark ? !child.keep || mark.keep : !(child.adopt || child.retain || (child.keep && isInherited));
+    if (isMarked) return live;
+    const annotations = { [key]: JSON.stringify(mark ? { ...mark, keep: true } : markOf(this.#author, child)) };
     return this.api.patch(child.kind, child.ref, { metadata: { uid: live.metadata.uid, annotations } });
   }
 

@@ -5,13 +5,17 @@ import { type KubeObject, keyOf, type MetaInput, type ObjectRef } from '../kube/
 import { entriesFor, isCopy, restoreOf, uidAnnotation } from '../state/copies.js';
 import {
   childRecord,
+  isRetained,
   isTiedTo,
+  markKeysOn,
   marksOn,
   namespaceAnnotation,
   ownerLabel,
   placeOfMark,
   remoteOwnerAnnotation,
   remoteOwnerOf,
+  retainedAnnotation,
+  retainerOf,
 } from './marks.js';
 
 export type Ties = Pick<MetaInput, 'labels' | 'annotations' | 'ownerReferences'>;
@@ -33,21 +37,28 @@ function makerIn(of: string): Omit<Maker, 'uid'> {
 export const ownerUidOf = ({ metadata }: KubeObject, prefix: string): string | undefined =>
   own(metadata.labels, ownerLabel(prefix));
 
+/** `blocks`: a foreground deletion of the owner waits for the child. `retains`: the child does not go with it at all. */
+export interface Binding {
+  readonly blocks: boolean;
+  readonly retains: boolean;
+}
+
 /** The given labels, annotations and owner references, with those that name the owner. */
-export function tied(given: Ties, child: ObjectRef, owner: Owner, prefix: string, blocks: boolean): Ties {
+export function tied(given: Ties, child: ObjectRef, owner: Owner, prefix: string, { blocks, retains }: Binding): Ties {
   const { apiVersion, kind } = owner;
   const { name, uid, namespace } = owner.metadata;
   const labels = { ...given.labels, [ownerLabel(prefix)]: uid };
   const annotations = { ...given.annotations };
   if (child.namespace !== undefined && child.namespace !== namespace)
     annotations[namespaceAnnotation(prefix)] = child.namespace;
-  if (namespace !== undefined && namespace !== child.namespace) {
-    const remote = JSON.stringify({ apiVersion, kind, metadata: { name, namespace, uid } });
-    return { ...given, labels, annotations: { ...annotations, [remoteOwnerAnnotation(prefix)]: remote } };
+  const others = given.ownerReferences?.filter((other) => other.uid !== uid);
+  if (retains || (namespace !== undefined && namespace !== child.namespace)) {
+    const key = (retains ? retainedAnnotation : remoteOwnerAnnotation)(prefix);
+    annotations[key] = JSON.stringify({ apiVersion, kind, metadata: { name, namespace, uid } });
+    return { labels, annotations, ownerReferences: others };
   }
-  const others = given.ownerReferences?.filter((other) => other.uid !== uid) ?? [];
   const reference = { apiVersion, kind, name, uid, controller: true, ...(blocks && { blockOwnerDeletion: true }) };
-  return { labels, annotations, ownerReferences: [reference, ...others] };
+  return { labels, annotations, ownerReferences: [reference, ...(others ?? [])] };
 }
 
 /** Whether its marks name this object by kind and name. A restore may have moved both to another namespace. */
@@ -77,6 +88,17 @@ export function claimOn(child: KubeObject, owner: Owner, maker: Maker, prefix: s
     : 'foreign';
 }
 
+/** Whether it is retained, or not, as is asked. */
+export const isBoundAs = (
+  child: KubeObject,
+  { metadata: { uid } }: Owner,
+  prefix: string,
+  retains: boolean,
+): boolean =>
+  retains
+    ? retainerOf(child, prefix)?.metadata?.uid === uid && !isTiedTo(child, uid, prefix)
+    : !isRetained(child, prefix);
+
 /**
  * The object that is to take a child back without being asked, after which `prune` may delete it. So a copy must be the
  * restored original: one that a backup tool has given its managedFields, in the place where the operator made it.
@@ -101,7 +123,8 @@ export function takeBackPatch(
   owner: Owner,
   maker: Maker,
   prefix: string,
-  blocks: boolean,
+  binding: Binding,
+  isAdopted = false,
 ): JsonObject {
   const { uid, resourceVersion, ownerReferences } = child.metadata;
   const annotations = { [uidAnnotation(prefix)]: uid };
@@ -112,7 +135,11 @@ export function takeBackPatch(
       uid: maker.uid,
     });
   const others = ownerReferences?.filter((other) => other.uid !== ownerUidOf(child, prefix));
-  const ties = tied({ annotations, ownerReferences: others }, child.metadata, owner, prefix, blocks);
-  const dropped = { [remoteOwnerAnnotation(prefix)]: null, [namespaceAnnotation(prefix)]: null };
+  const ties = tied({ annotations, ownerReferences: others }, child.metadata, owner, prefix, binding);
+  const former = [remoteOwnerAnnotation, retainedAnnotation, namespaceAnnotation].map((keyFor) => keyFor(prefix));
+  // By its marks, a namesake of an adopted object's former owner would take it back.
+  const dropped = Object.fromEntries(
+    [...former, ...(isAdopted ? markKeysOn(child, prefix) : [])].map((key) => [key, null]),
+  );
   return { metadata: { ...ties, resourceVersion, annotations: { ...dropped, ...ties.annotations } } };
 }

@@ -13,7 +13,7 @@ import { isCopy } from '../state/copies.js';
 import type { Cache, CacheChange } from '../watch/cache.js';
 import type { AnyKind } from './child.js';
 import { awaitedOwnerOf, claimOn, type Maker, nameOf, ownerUidOf } from './claims.js';
-import { childRecord, remoteOwnerOf } from './marks.js';
+import { childRecord, isRetained, remoteOwnerOf } from './marks.js';
 import type { Ownership } from './ownership.js';
 
 interface Followed {
@@ -91,7 +91,7 @@ export class Collector {
     const awaited = labelled === undefined ? undefined : awaitedOwnerOf(object, prefix);
     const remote = isOwn && !awaited ? remoteOwnerOf(object, prefix)?.metadata : undefined;
     const owner = awaited ? nameOf(awaited) : remote?.uid;
-    this.#untied.set(id, isOwn && awaited ? [[labelled, id]] : []);
+    this.#untied.set(id, isOwn && awaited && !isRetained(object, prefix) ? [[labelled, id]] : []);
     this.#byOwner.set(id, owner ? [[owner, id]] : []);
     const ownerRef = awaited ?? remote;
     if (ownerRef) this.#followed.set(id, { cache, ref: { name, namespace }, ownerKey: keyOf(ownerRef), failures: 0 });

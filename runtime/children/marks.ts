@@ -21,12 +21,17 @@ export interface ChildMark {
   readonly type?: string;
   readonly prune?: true | undefined;
   readonly keep?: true | undefined;
+  /** The handler has had its one chance to remove an earlier operator's fields. */
+  readonly adopt?: true | undefined;
 }
 
 export const ownerLabel = (prefix: string): string => `${prefix}/owner`;
 
 /** Holds the owner where an owner reference cannot: across namespaces, that would get the child deleted. */
 export const remoteOwnerAnnotation = (prefix: string): string => `${prefix}/opgen-owner`;
+
+/** Holds the owner of a child that is to outlive it, and that nothing else ties to it. */
+export const retainedAnnotation = (prefix: string): string => `${prefix}/opgen-retained`;
 
 const markAnnotation = (prefix: string, name: string): string => `${prefix}/opgen-child-${digest(name, 8)}`;
 
@@ -54,7 +59,7 @@ export const isCreationBy = (entry: ManagedFieldsEntry, managers: readonly strin
   managers.includes(entry.manager ?? '') &&
   fieldsAt(entry.fieldsV1, ['metadata', 'labels', ownerLabel(prefix)].map(stepOf)) !== undefined;
 
-function parsed<T>(text: string | undefined): T | undefined {
+export function parsed<T>(text: string | undefined): T | undefined {
   try {
     return (text && JSON.parse(text)) || undefined;
   } catch {
@@ -68,10 +73,7 @@ const isChild = ({ metadata }: KubeObject, prefix: string): boolean =>
 
 export function marksOn(child: KubeObject, prefix: string): ChildMark[] {
   if (!isChild(child, prefix)) return [];
-  const annotations = Object.entries(child.metadata.annotations ?? {}).filter(([key]) =>
-    key.startsWith(`${prefix}/opgen-child-`),
-  );
-  return annotations.flatMap(([, text]) => parsed<ChildMark>(text) ?? []);
+  return markKeysOn(child, prefix).flatMap((key) => parsed<ChildMark>(child.metadata.annotations?.[key]) ?? []);
 }
 
 export function remoteOwnerOf(child: KubeObject, prefix: string): Owner | undefined {
@@ -80,6 +82,15 @@ export function remoteOwnerOf(child: KubeObject, prefix: string): Owner | undefi
     : undefined;
   return owner?.metadata?.uid === child.metadata.labels?.[ownerLabel(prefix)] ? owner : undefined;
 }
+
+/** The owner that last retained it. */
+export const retainerOf = (child: KubeObject, prefix: string): Owner | undefined =>
+  isChild(child, prefix) ? parsed<Owner>(own(child.metadata.annotations, retainedAnnotation(prefix))) : undefined;
+
+export const isRetained = (child: KubeObject, prefix: string): boolean => retainerOf(child, prefix) !== undefined;
+
+export const markKeysOn = ({ metadata }: KubeObject, prefix: string): string[] =>
+  Object.keys(metadata.annotations ?? {}).filter((key) => key.startsWith(`${prefix}/opgen-child-`));
 
 /** Only where it is not the owner's. A backup may be restored into another namespace, and no owner takes that back. */
 export const namespaceAnnotation = (prefix: string): string => `${prefix}/opgen-namespace`;

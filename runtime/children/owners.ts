@@ -9,7 +9,7 @@ import type { Term, Terms } from '../peering/gate.js';
 import type { EventRecorder } from '../telemetry/events.js';
 import type { Cache, CacheChange } from '../watch/cache.js';
 import { Collector } from './collector.js';
-import { type ChildMark, isCopiedChild, marksOn, ownerLabel, titleOfChild } from './marks.js';
+import { type ChildMark, isCopiedChild, isRetained, marksOn, ownerLabel, titleOfChild } from './marks.js';
 import { Ownership } from './ownership.js';
 import { WritePacer } from './pacing.js';
 
@@ -137,7 +137,11 @@ export class OwnerIndex {
       id,
       marks.map((mark) => [
         `${mark.uid} ${mark.by}`,
-        { kind, ref, isKept: Boolean(mark.keep || marks.length > 1 || deletionTimestamp) },
+        {
+          kind,
+          ref,
+          isKept: Boolean(mark.keep || marks.length > 1 || deletionTimestamp || isRetained(object, prefix)),
+        },
       ]),
     );
     this.#makers.set(

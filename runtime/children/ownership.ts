@@ -8,6 +8,7 @@ import { type Api, createApi, resourceOf } from '../kube/api.js';
 import { ApiError, hasCode } from '../kube/api-error.js';
 import { kindKey, type SomeKind } from '../kube/kind.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
+import type { Propagation } from '../kube/propagation.js';
 import { discover, type RequestOptions } from '../kube/resource.js';
 import type { Term } from '../peering/gate.js';
 import { BySlot } from '../peering/slots.js';
@@ -16,10 +17,11 @@ import type { EventRecorder } from '../telemetry/events.js';
 import { logFor } from '../telemetry/log.js';
 import type { Cache } from '../watch/cache.js';
 import type { AnyKind, Child } from './child.js';
-import { claimOn, type Maker, ownerUidOf, type Ties, takeBackPatch, tied } from './claims.js';
-import { childRecord, ownerLabel, remoteOwnerAnnotation } from './marks.js';
+import { type Binding, claimOn, isBoundAs, type Maker, ownerUidOf, type Ties, takeBackPatch, tied } from './claims.js';
+import { childRecord, isRetained, ownerLabel, remoteOwnerAnnotation } from './marks.js';
+import { assertFree } from './options/adopt.js';
 
-type Tie = Pick<Child, 'kind' | 'ref' | 'owner'>;
+type Tie = Pick<Child, 'kind' | 'ref' | 'owner'> & Partial<Pick<Child, 'adopt' | 'retain'>>;
 
 const MOST_ORPHANED = 10_000;
 /** The server's admission learns of a new CRD within half of this. */
@@ -42,7 +44,7 @@ export class Ownership {
 
   /** The handler's own labels, annotations and owner references, with those that name the owner. */
   tiesOf(child: Tie, given: Ties): Ties {
-    return tied(given, child.ref, child.owner, this.host.settings.prefix, this.#blocks(child));
+    return tied(given, child.ref, child.owner, this.host.settings.prefix, this.#bindingOf(child));
   }
 
   /** Makes a write that carries `tiesOf`. It is made again if the server takes only other ties. */
@@ -81,47 +83,62 @@ export class Ownership {
    * The object, once it is this owner's child. Undefined if the owner is on its way out and has let go of it. `lastOwner`
    * is the uid that its label had before someone wiped it.
    */
-  async claim(child: Tie, maker: Maker, live: KubeObject, lastOwner?: string): Promise<KubeObject | undefined> {
+  async claim(given: Tie, maker: Maker, live: KubeObject, lastOwner?: string): Promise<KubeObject | undefined> {
     const { prefix } = this.host.settings;
+    const child = { ...given, retain: given.retain ?? isRetained(live, prefix) };
     const { owner, ref } = child;
     const title = `${live.kind} ${keyOf(ref)}`;
     if (live.metadata.deletionTimestamp)
       throw new TemporaryError(`${title} is being deleted, and cannot be made again until it is gone`);
     const labelled = ownerUidOf(live, prefix);
     const claim = claimOn(live, owner, maker, prefix, this.orphaning.has(labelled ?? ''));
+    const isBound = isBoundAs(live, owner, prefix, child.retain) && (!child.adopt || labelled === owner.metadata.uid);
+    const isOwn = claim === 'tied' || claim === 'untied';
     // The cache may still show a tie that the garbage collector has removed, and an apply would put it back.
-    if (claim === 'tied' && !this.orphaning.has(owner.metadata.uid)) return live;
+    const mayBeLetGo = child.retain ? !isOwn : claim !== 'tied' || this.orphaning.has(owner.metadata.uid);
+    if (isBound && !mayBeLetGo) return live;
     const controller = live.metadata.ownerReferences?.find((reference) => reference.controller);
-    if (claim === 'foreign' && (controller || lastOwner !== owner.metadata.uid)) {
+    const isForeign = claim === 'foreign' && (controller || lastOwner !== owner.metadata.uid);
+    if (isForeign && child.adopt && !controller) await assertFree(live, (other) => this.read(other));
+    else if (isForeign) {
       const whose = controller
         ? `belongs to ${controller.kind} ${controller.name} (uid ${controller.uid})`
         : 'exists and is not a child of this owner';
-      const handOver = controller ? '' : `, or hand it over with the label ${ownerLabel(prefix)}=${owner.metadata.uid}`;
+      const handOver = controller
+        ? ''
+        : `, set adopt: true, or hand it over with the label ${ownerLabel(prefix)}=${owner.metadata.uid}`;
       throw new UserError(`${title} ${whose}, so it is left alone. Choose another name${handOver}`);
     }
-    if (!(await this.#staysLive(owner))) {
+    if (mayBeLetGo && !(await this.#staysLive(owner))) {
       this.host.log.info(`${title} is left as it is, since its ${owner.kind} is being deleted and has let go of it`);
       return undefined;
     }
-    if (claim !== 'former') return live;
-    return this.#takeBack(child, maker, live).catch(async (error) => {
+    if (claim !== 'former' && isBound && !isForeign) return live;
+    const news = claim === 'former' ? 'Took back' : isForeign || (child.adopt && !labelled) ? 'Adopted' : undefined;
+    return this.#tie(child, maker, live, news).catch(async (error) => {
       // Roles that were written for an earlier release may not allow it, and this owner needs no new tie.
-      if (hasCode(error, 403) && labelled === owner.metadata.uid) return live;
+      if (hasCode(error, 403) && labelled === owner.metadata.uid && isBound) return live;
       const latest = hasCode(error, 409) && (await resourceOf(this.host.client, child.kind).get(ref));
       if (!latest) throw error;
-      return this.claim(child, maker, latest, lastOwner);
+      return this.claim(given, maker, latest, lastOwner);
     });
   }
 
-  async #takeBack(child: Tie, maker: Maker, live: KubeObject): Promise<KubeObject> {
+  async #tie(
+    child: Tie,
+    maker: Maker,
+    live: KubeObject,
+    news: 'Took back' | 'Adopted' | undefined,
+  ): Promise<KubeObject> {
     const { prefix } = this.host.settings;
     const former = ownerUidOf(live, prefix);
     // This child may be the only sign that its siblings elsewhere were to stay too.
-    if (former && !isCopy(live, childRecord(prefix))) this.orphaning.set(former, true);
+    const wasOrphaned = news === 'Took back' && !isCopy(live, childRecord(prefix)) && !isRetained(live, prefix);
+    if (former && wasOrphaned) this.orphaning.set(former, true);
     const taken = await this.write(child, () =>
-      this.#patch(child, takeBackPatch(live, child.owner, maker, prefix, this.#blocks(child))),
+      this.#patch(child, takeBackPatch(live, child.owner, maker, prefix, this.#bindingOf(child), news === 'Adopted')),
     );
-    this.#tell(child.owner, 'ChildAdopted', `Took back ${live.kind} ${keyOf(child.ref)}`);
+    if (news) this.#tell(child.owner, 'ChildAdopted', `${news} ${live.kind} ${keyOf(child.ref)}`);
     return taken;
   }
 
@@ -141,8 +158,9 @@ export class Ownership {
     ref: ObjectRef & { readonly uid: string },
     about: Owner,
     why: string,
+    propagation?: Propagation,
   ): Promise<void> {
-    return this.#delete(() => api.delete(kind as AnyKind, ref), kind, ref, about, why);
+    return this.#delete(() => api.delete(kind as AnyKind, ref, { propagation }), kind, ref, about, why);
   }
 
   /** Only as the cache has it: someone may have untied it since, so that it stays. */
@@ -206,6 +224,10 @@ export class Ownership {
       if (!hasCode(error, 403)) throw error;
       return !this.orphaning.has(owner.metadata.uid);
     }
+  }
+
+  #bindingOf(child: Tie): Binding {
+    return { blocks: this.#blocks(child), retains: Boolean(child.retain) };
   }
 
   #blocks(child: Tie): boolean {

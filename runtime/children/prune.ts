@@ -9,7 +9,7 @@ import { idOf } from './child.js';
 import type { OwnerIndex } from './owners.js';
 
 /** Whether the server still has the object as the handler saw it. After a takeover the cache may be behind the children. */
-async function isCurrent(
+export async function isCurrent(
   { ownership }: OwnerIndex,
   object: KubeObject,
   ownPatches: readonly JsonObject[],

@@ -8,7 +8,7 @@ import { resourceName } from '../kube/kind.js';
 import { isApplyBy, managedFieldsOf } from '../kube/managed-fields.js';
 import { type KubeObject, keyOf } from '../kube/object.js';
 import type { Child, Input } from './child.js';
-import { type ChildMark, placeOfMark } from './marks.js';
+import { type ChildMark, isRetained, placeOfMark } from './marks.js';
 import type { Ownership } from './ownership.js';
 
 /** A handler, and the object that it runs for. */
@@ -35,13 +35,14 @@ const sorted = (_: string, value: unknown): unknown =>
 /** The order of keys does not count. */
 export const digestOf = (value: unknown): string => digest(JSON.stringify(value, sorted));
 
-export const markOf = ({ handler, object }: Author, { keep }: Child): ChildMark => ({
+export const markOf = ({ handler, object }: Author, { keep, adopt }: Child): ChildMark => ({
   by: handler.id,
   of: `${resourceName(handler.kind)}/${keyOf(object.metadata)}`,
   uid: object.metadata.uid,
   type: handler.type,
   prune: (handler.type === 'reconcile' && (handler as ReconcileHandler).prune) || undefined,
   keep: keep || undefined,
+  adopt: adopt || undefined,
 });
 
 export function wantedOf(author: Author, child: Child, input: Input, live: KubeObject | undefined): Wanted {
@@ -49,9 +50,10 @@ export function wantedOf(author: Author, child: Child, input: Input, live: KubeO
   const { apiVersion, kind, metadata: given = {}, ...content } = withoutStringData(child.kind, clone(input));
   const { labels, annotations, finalizers, ownerReferences } = given;
   const { key, mark: liveMark } = placeOfMark(live, prefix, resourceName(handler.kind), handler.id);
+  const retain = child.retain ?? (live && isRetained(live, prefix));
   const manifestWith = (mark: ChildMark): Input => {
     const marked = { ...annotations, [key]: JSON.stringify(mark) };
-    const ties = author.ownership.tiesOf(child, { labels, annotations: marked, ownerReferences });
+    const ties = author.ownership.tiesOf({ ...child, retain }, { labels, annotations: marked, ownerReferences });
     return clone({ ...content, metadata: { ...child.ref, finalizers, ...ties } });
   };
 
@@ -66,7 +68,13 @@ export function wantedOf(author: Author, child: Child, input: Input, live: KubeO
   // An upgrade must restart no Pod, so there the first apply that counts is the first with other fields.
   const replacesEnsured = liveMark?.shape === undefined ? !hasApplied : !isAsBeforeUpgrade;
   // The mark of an earlier release stays while the values bear it out: a new annotation is a new generation of a Deployment.
-  if (isAsBeforeUpgrade && !liveMark.applied && liveMark.uid === mark.uid && liveMark.keep === mark.keep) {
+  if (
+    isAsBeforeUpgrade &&
+    !liveMark.applied &&
+    liveMark.uid === mark.uid &&
+    liveMark.keep === mark.keep &&
+    !mark.adopt
+  ) {
     const manifest = manifestWith(liveMark);
     const isAppliedTo = (object: KubeObject): boolean => covers(object, manifest);
     // That release did not set `blockOwnerDeletion`.

@@ -59,7 +59,13 @@ export class RunClients {
   }
 
   get children(): RunChildren {
-    this.#children ??= this.host.childrenOf(this.call.handler, this.call.object, this.api, this.lateness);
+    this.#children ??= this.host.childrenOf(
+      this.call.handler,
+      this.call.object,
+      this.api,
+      this.lateness,
+      this.sentPatches,
+    );
     return this.#children;
   }
 

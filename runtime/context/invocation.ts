@@ -22,8 +22,8 @@ import { StepRunner, type StepStore } from './steps.js';
 
 /** The children of one run. */
 export interface RunChildren extends Children {
-  /** Deletes the children of earlier runs that this one has not applied. It has sent `ownPatches` for its object. */
-  prune(ownPatches: readonly JsonObject[]): Promise<void>;
+  /** Deletes the children of earlier runs that this one has not applied. */
+  prune(): Promise<void>;
   readonly calls: {
     readonly hasWaited: boolean;
     conclude(ended: PromiseSettledResult<unknown>): Promise<unknown>;
@@ -36,7 +36,14 @@ export interface HandlerHost extends Host {
   readonly observer: WriteObserver;
   readonly activity: Activity;
   readonly warnOfRounding: ReturnType<typeof roundingWarner>;
-  childrenOf(handler: ObjectHandler, object: KubeObject, api: Api, lateness: () => Error | undefined): RunChildren;
+  /** `ownPatches` grows by what the run sends for its own object. */
+  childrenOf(
+    handler: ObjectHandler,
+    object: KubeObject,
+    api: Api,
+    lateness: () => Error | undefined,
+    ownPatches: readonly JsonObject[],
+  ): RunChildren;
 }
 
 export interface Call {

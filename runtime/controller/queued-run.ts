@@ -69,7 +69,7 @@ export class QueuedRun {
     const prune = async (value: unknown): Promise<void> => {
       this.#reconciled = reconciledOf(value);
       if (handler.type === 'reconcile' && handler.prune && this.#reconciled.waiting === undefined)
-        await invocation.clients.children.prune(invocation.clients.sentPatches);
+        await invocation.clients.children.prune();
     };
     const result: Result = filterError
       ? { type: 'failure', error: filterError.error }

@@ -34,6 +34,15 @@ export interface ChildOptions<T = KubeObject> {
    * again. A child that has failed fails the run. For `on.reconcile`, with the kind in `owns`.
    */
   readonly wait?: boolean | ((child: T) => boolean | undefined) | undefined;
+  /** Takes over an existing object that has no other controller, or this owner's child from an earlier operator. */
+  readonly adopt?: boolean | undefined;
+  /** The child outlives its owner, and a new owner of that name takes it back. It stays so until this is false. */
+  readonly retain?: boolean | undefined;
+}
+
+export interface ApplyOptions<T = KubeObject> extends ChildOptions<T> {
+  /** Deletes the child and makes it anew, if a change to an immutable field is refused. `'orphan'` keeps its Pods. */
+  readonly recreate?: boolean | 'orphan' | undefined;
 }
 
 type Unnamed<Input> = { [Key in keyof Manifest<Input> as Exclude<Key, 'metadata'>]: Manifest<Input>[Key] } & Partial<
@@ -46,7 +55,7 @@ export interface Children {
   apply<T extends KubeObject, Input>(
     kind: Kind<T, Input>,
     input: NoInfer<Manifest<Input>>,
-    options?: ChildOptions<NoInfer<T>>,
+    options?: ApplyOptions<NoInfer<T>>,
   ): Promise<T>;
   /** Makes the child once and never overwrites it, as a generated password needs. */
   ensure<T extends KubeObject, Input>(

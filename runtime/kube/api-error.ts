@@ -115,11 +115,15 @@ export function apiErrorOf(
   );
 }
 
+/** A cause quotes the value, which may be a whole Pod template, before it says what is wrong with it. */
+const shortened = (text: string): string =>
+  text.length > 2000 ? `${text.slice(0, 1500)}...${text.slice(-497)}` : text;
+
 function causesIn(causes: unknown, secret: unknown): ApiErrorCause[] {
   const textOf = (value: unknown): string => (typeof value === 'string' ? value : '');
   return (Array.isArray(causes) ? causes : []).filter(isObject).map(({ reason, field, message }) => ({
     reason: textOf(reason),
     field: textOf(field),
-    message: withoutSecrets(textOf(message), secret).slice(0, 2000),
+    message: shortened(withoutSecrets(textOf(message), secret)),
   }));
 }

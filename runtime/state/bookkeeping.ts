@@ -11,7 +11,9 @@ function isBookkeeping(key: string, value: string): boolean {
   if (slash < 0) return false;
   const [prefix, name] = [key.slice(0, slash), key.slice(slash + 1)];
   return (
-    /^(opgen-(state|retry|owner|uid|namespace|child-\w+)$|kopf-managed$|touch-dummy|last-handled-)/.test(name) ||
+    /^(opgen-(state|retry|owner|retained|uid|namespace|child-\w+)$|kopf-managed$|touch-dummy|last-handled-)/.test(
+      name,
+    ) ||
     key === 'kubectl.kubernetes.io/last-applied-configuration' ||
     `.${prefix}`.endsWith(`.${KOPF_PREFIX}`) ||
     /^\{"started":.*"retries":/.test(value) // Kopf's progress under a prefix of its user's

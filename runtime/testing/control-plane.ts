@@ -35,6 +35,12 @@ export interface ControlPlane extends AsyncDisposable {
 const startLimit = 180_000;
 const planes = new WeakMap<ControlPlane, Plane>();
 
+/** True only where that is known. */
+export const lacksGarbageCollector = (plane: object | undefined): boolean => {
+  const known = planes.get(plane as ControlPlane);
+  return known !== undefined && !known.options.controllerManager;
+};
+
 /** Starts a real etcd and kube-apiserver on loopback. They and their data go when this process ends, however it ends. */
 export async function startControlPlane(options: ControlPlaneOptions = {}): Promise<ControlPlane> {
   if (process.platform === 'win32') throw new UserError('The local control plane needs Linux, macOS or WSL.');
@@ -80,7 +86,7 @@ class Plane {
 
   constructor(
     private readonly binaries: string,
-    private readonly options: ControlPlaneOptions,
+    readonly options: ControlPlaneOptions,
   ) {}
 
   get url(): string {

@@ -16,10 +16,11 @@ import type { KubeObject, ObjectRef } from '../kube/object.js';
 import type { Operator } from '../operator.js';
 import { type OperatorHandle, type RunningOperator, startOperator } from '../start.js';
 import { formatRecord, type LogRecord } from '../telemetry/log.js';
-import { type ControlPlane, startControlPlane } from './control-plane.js';
+import { type ControlPlane, lacksGarbageCollector, startControlPlane } from './control-plane.js';
 import { applyUnconverted } from './conversions.js';
 import { readDeployed } from './deployed-roles.js';
 import { mark } from './mark.js';
+import { finishOrphaning } from './orphans.js';
 import { actAsServiceAccount, type ServiceAccountAccess } from './service-account.js';
 
 export interface TestOptions extends StandIns {
@@ -122,7 +123,10 @@ export async function testOperator(operator: Operator, options: TestOptions = {}
         return current.handle;
       },
       settle: ({ timeout = '1m' } = {}) =>
-        settle(current, logs, refusals, parseDuration(timeout, 'The timeout of settle')),
+        settle(current, logs, refusals, parseDuration(timeout, 'The timeout of settle'), async () => {
+          if (lacksGarbageCollector(options.controlPlane ?? ownPlane))
+            await finishOrphaning(admin, current.manager.caches, settings.prefix);
+        }),
       markReady: (kind, ref) => mark(admin, kind, ref, { isReady: true }),
       markFailed: (kind, ref, why) => mark(admin, kind, ref, { ...why, isReady: false }),
       async restart(whileDown) {
@@ -186,6 +190,7 @@ async function settle(
   logs: readonly LogRecord[],
   refusals: Set<string>,
   timeout: number,
+  collectGarbage: () => Promise<void>,
 ): Promise<void> {
   const { manager, gate, host } = operator;
   const isIdle = (): boolean => operator.awaited.length === 0 && gate.isDecided && manager.isIdle(RETRY_HORIZON);
@@ -202,8 +207,9 @@ async function settle(
   for (const deadline = Date.now() + timeout; Date.now() < deadline; await sleep(10)) {
     if (host.signal.aborted) await operator.handle.done;
     assertAllowed();
-    if (!isIdle()) continue;
-    const before = versions();
+    const before = isIdle() && versions();
+    await collectGarbage();
+    if (before === false) continue;
     const areCurrent = await Promise.all(manager.allCaches.map((cache) => cache.isCurrent().catch(() => false)));
     // Nothing may have happened while the server was being asked.
     if (areCurrent.every(Boolean) && isIdle() && versions() === before) return assertAllowed();

@@ -1,5 +1,6 @@
 // A project that uses `condition` and the options of `children`, under the CRD and the roles that are made for it.
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { build } from 'esbuild';
 import { startControlPlane, testOperator } from 'opgen/testing';
 import { expect, test } from 'vitest';
@@ -7,11 +8,9 @@ import { findCrds } from '../../generator/crd/read.js';
 import { readSource } from '../../generator/crd/sources.js';
 import { keptFiles } from '../../generator/deploy/files.js';
 import { statusForReady } from '../../generator/deploy/ready-status.js';
-import { bundleOptions } from '../../lib/generator/bundle/bundle.js';
-import { openProject } from '../../lib/generator/bundle/project.js';
 import { Deployment } from '../../runtime/k8s/index.js';
 import { read } from '../generator/support.js';
-import { linkPackages } from '../support/checkout.js';
+import { checkout, linkPackages } from '../support/checkout.js';
 import { helm } from '../support/helm.js';
 import { kubectl } from '../support/kubectl.js';
 import { scratch, writeTree } from '../support/scratch.js';
@@ -24,7 +23,7 @@ const handlers = `
     const labels = { size: String(object.spec.size) };
     const template = { metadata: { labels }, spec: { containers: [{ name: 'main', image: 'main' }] } };
     const spec = { selector: { matchLabels: labels }, template };
-    await children.apply(Deployment, { metadata: { name: 'app' }, spec }, { wait: true });
+    await children.apply(Deployment, { metadata: { name: 'app' }, spec }, { wait: true, recreate: 'orphan', adopt: true });
   });`;
 
 /** Its CRD says nothing of a status, and its store needs no right to write one. */
@@ -58,6 +57,11 @@ test('neither a new nor a just edited object looks ready', async () => {
   });
   await t.settle();
   await awaitReady();
+
+  await t.api.patch(Widget, { name: 'a' }, { spec: { size: 2 } });
+  await t.settle();
+  expect((await t.api.get(Deployment, { name: 'app' })).spec.selector).toEqual({ matchLabels: { size: '2' } });
+  await expect(awaitReady()).rejects.toThrow('condition not met');
 
   // Where the code does not load, the CRD keeps what it has gained.
   const crds = findCrds([readSource(join(root, 'crds/widget.yaml'), 'widget.yaml')], () => {}).map(({ crd }) => crd);
@@ -104,7 +108,15 @@ test.for([
 });
 
 test.skipIf(isShort)('a bundle holds only the options that its code names', async () => {
-  const signs = ['"Reconciled"', 'CrashLoop', 'must not be async'];
+  const signs = [
+    '"Reconciled"',
+    'CrashLoop',
+    'must not be async',
+    'would refuse a new one',
+    'kube-controller-manager$',
+  ];
+  const load = (name: string) => import(pathToFileURL(join(checkout, `lib/generator/bundle/${name}.js`)).href);
+  const [{ bundleOptions }, { openProject }] = await Promise.all(['bundle', 'project'].map(load));
   const signsIn = async (code: string) => {
     const root = linkPackages((await generated(code)).root);
     const { outputFiles } = await build(bundleOptions(openProject(root), 'program'));

@@ -1,8 +1,19 @@
 // The options of `children`, and the condition that a reconcile handler has kept.
 import { defineOperator, on, PermanentError, TemporaryError } from 'opgen';
-import { ConfigMap, Deployment, Job } from 'opgen/k8s';
+import {
+  ConfigMap,
+  Deployment,
+  Job,
+  PersistentVolumeClaim,
+  RoleBinding,
+  Secret,
+  Service,
+  StatefulSet,
+} from 'opgen/k8s';
 import { describe, expect, test } from 'vitest';
-import { messages, Plain, Planet, Strict, useWorlds, Widget } from './world.js';
+import { createApi } from '../../runtime/kube/api.js';
+import { lacksRelease, released } from '../support/released.js';
+import { latch, messages, Plain, Planet, Strict, useWorlds, Widget } from './world.js';
 
 const newWorld = useWorlds();
 const labels = { app: 'a' };
@@ -178,5 +189,219 @@ describe.concurrent('condition', () => {
     expect(() => keeping(Plain, 'Ready')).toThrow('needs a status subresource');
     expect(() => keeping(Widget, true)).toThrow("must be a type such as 'Ready'");
     expect(() => defineOperator({ name: 'op', handlers })).toThrow('would overwrite each other');
+  });
+});
+
+/** A handler that applies the Widget's `spec.child` with its `spec.options`. Both are JSON, so that an edit replaces them. */
+const applying =
+  (kind) =>
+  async ({ object: { spec }, children }) =>
+    void (await children.apply(
+      kind,
+      { ...JSON.parse(spec.child), metadata: { name: 'child' } },
+      JSON.parse(spec.options),
+    ));
+const wanting = (child, options = {}) => ({ child: JSON.stringify(child), options: JSON.stringify(options) });
+const uidOf = async (w, kind) => (await w.read(kind, 'child'))?.metadata.uid;
+
+describe.concurrent('recreate', () => {
+  const set = (serviceName) => app('', 'db', { serviceName });
+  const binding = (name) => ({ roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'Role', name } });
+  const long = (letter) => job('', letter.repeat(3000));
+  const headless = (clusterIP) => ({ spec: { clusterIP, ports: [{ port: 80 }] } });
+  const claim = (storage, mode = 'ReadWriteOnce') => ({
+    spec: { accessModes: [mode], resources: { requests: { storage } } },
+  });
+
+  test.for([
+    ['spec.template', Job, long('a'), long('b'), true],
+    ['spec.serviceName', StatefulSet, set('one'), set('two'), 'orphan'],
+    ['roleRef', RoleBinding, binding('one'), binding('two'), true],
+    ['data', Secret, { immutable: true, data: { a: 'YQ==' } }, { immutable: true, data: { a: 'Yg==' } }, true],
+    ['spec.clusterIPs[0]', Service, headless(undefined), headless('None'), true],
+  ])('is advised for %s, and then makes the child anew', async ([field, kind, before, after, recreate], context) => {
+    const { w, t, edit } = await running(context, { owns: [kind], attempts: 1 }, applying(kind), wanting(before));
+    const first = await uidOf(w, kind);
+    await edit(wanting(after));
+    expect(await uidOf(w, kind)).toBe(first);
+    await edit(wanting(after, { recreate }));
+    const what = `${kind.kind} ${w.namespace}/child`;
+    const advice = `${field} of ${what} cannot be changed. To have it deleted and made anew, apply it with recreate`;
+    expect(problemsOf(t)).toEqual([expect.stringContaining(advice)]);
+    expect(messages(t)).toContain(`Deleted ${what}, because its ${field} cannot be changed, and it is made anew`);
+    expect(await w.read(kind, 'child')).toMatchObject(JSON.parse(wanting({ ...after, metadata: {} }).child));
+    await w.expectNoWrites(t, () => t.restart());
+  });
+
+  test.for([
+    ['the new one is invalid', Job, job(''), job('', ''), 'would refuse a new one'],
+    [
+      'a value only says "is immutable"',
+      Service,
+      headless('None'),
+      { spec: { type: 'is immutable' } },
+      'Unsupported value',
+    ],
+    ['a volume is to shrink', PersistentVolumeClaim, claim('2Gi'), claim('1Gi'), 'can not be less'],
+  ])('deletes nothing if %s', async ([, kind, before, after, message], context) => {
+    const options = { recreate: true };
+    const { w, t, edit, ready } = await running(
+      context,
+      { owns: [kind], attempts: 1 },
+      applying(kind),
+      wanting(before, options),
+    );
+    const first = await uidOf(w, kind);
+    await ready(kind, 'child');
+    await edit(wanting(after, options));
+    expect([await uidOf(w, kind), (await w.read(kind, 'child')).metadata.deletionTimestamp]).toEqual([
+      first,
+      undefined,
+    ]);
+    expect(problemsOf(t)).toEqual([expect.stringContaining(message)]);
+  });
+
+  test('deletes nothing for a version of the object that is no longer the latest', async (context) => {
+    const [reached, held] = [latch(), latch()];
+    const [one, two] = ['job:1', 'job:2'].map((image) => wanting(job('', image), { recreate: true }));
+    const fn = async (run) => {
+      if (run.object.spec.child === two.child) await Promise.all([reached.open(), held.opened]);
+      await applying(Job)(run);
+    };
+    const { w, t } = await running(context, { owns }, fn, one);
+    const first = await uidOf(w, Job);
+    await w.edit(Widget, 'a', { spec: two }).then(() => reached.opened);
+    await w.edit(Widget, 'a', { spec: one }).then(held.open);
+    await t.settle();
+    expect(await uidOf(w, Job)).toBe(first);
+  });
+
+  test('waits while the old child is held, also through a restart', async (context) => {
+    const { w, t, edit } = await running(context, { owns }, applying(Job), wanting(job('')));
+    await w.edit(Job, 'child', { metadata: { finalizers: ['example.com/hold'] } });
+    await edit(wanting(job('', 'job:2'), { recreate: true }));
+    expect(waitsOf(t)).toEqual([`Waiting: for Job ${w.namespace}/child: being deleted`]);
+    await t.restart(() => w.edit(Job, 'child', { metadata: { finalizers: null } }));
+    await t.settle();
+    expect([(await w.read(Job, 'child')).spec.template.spec.containers[0].image, problemsOf(t)]).toEqual(['job:2', []]);
+  });
+});
+
+describe.concurrent('adopt', () => {
+  const referenceTo = ({ apiVersion, kind, metadata: { name, uid } }, controller = true) => ({
+    ownerReferences: [{ apiVersion, kind, name, uid, controller }],
+  });
+  const as = (w, fieldManager) => createApi(w.client, { fieldManager, namespace: w.namespace });
+  const adopting = wanting({ data: { ours: '1' } }, { adopt: true });
+
+  test.for([
+    ['an earlier operator', 'manager', (owner) => referenceTo(owner), {}],
+    ['one that was not the controller', 'manager', (owner) => referenceTo(owner, false), {}],
+    ['a person who named the owner', 'kubectl-create', (owner) => referenceTo(owner), { former: '1' }],
+    ['nobody who named the owner', 'manager', () => ({}), { former: '1' }],
+  ])('takes over what was made by %s', async ([, manager, tiesTo, kept], context) => {
+    const w = await newWorld(context);
+    const owner = await w.make(Widget, 'a', { spec: adopting });
+    const made = { metadata: { name: 'child', ...tiesTo(owner) }, data: { ours: '0', former: '1' } };
+    const { metadata } = await as(w, manager).create(ConfigMap, made);
+    await w.edit(ConfigMap, 'child', { data: { added: '1' } });
+    const t = await w.start({ sync: on.reconcile(Widget, { owns }, applying(ConfigMap)) });
+    await t.settle();
+    const child = await w.read(ConfigMap, 'child');
+    expect([child.data, problemsOf(t)]).toEqual([{ ours: '1', added: '1', ...kept }, []]);
+    expect(child.metadata).toMatchObject({ uid: metadata.uid, ...referenceTo(owner) });
+    await w.expectNoWrites(t, () => t.restart());
+  });
+
+  test('with ensure keeps a password for good', async (context) => {
+    const w = await newWorld(context);
+    const owner = await w.make(Widget, 'a', { spec: { ...adopting, ensures: true } });
+    await as(w, 'manager').create(ConfigMap, {
+      metadata: { name: 'child', ...referenceTo(owner) },
+      data: { password: 'x' },
+    });
+    const sync = on.reconcile(Widget, { owns }, async (run) => {
+      if (run.object.spec.ensures) await run.children.ensure(ConfigMap, 'child', () => ({}), { adopt: true });
+      await applying(ConfigMap)(run);
+    });
+    const t = await w.start({ sync });
+    await t.settle();
+    await w.edit(Widget, 'a', { spec: { ensures: false } }).then(() => t.settle());
+    expect((await w.read(ConfigMap, 'child')).data).toEqual({ password: 'x', ours: '1' });
+  });
+
+  test.for([[{}], [{ retain: true }]])("leaves another's child alone: %j", async ([options], context) => {
+    const { w, t } = await running(context, { owns, attempts: 1 }, applying(ConfigMap), wanting({}, options));
+    const before = await w.read(ConfigMap, 'child');
+    await w.make(Widget, 'b', { spec: adopting }).then(() => t.settle());
+    expect([await w.read(ConfigMap, 'child'), problemsOf(t)]).toEqual([
+      before,
+      [expect.stringMatching(/belongs to Widget \S*a/)],
+    ]);
+  });
+
+  test('takes what a deleted owner has retained, and its namesake does not take that back', async (context) => {
+    const retaining = wanting({}, { retain: true });
+    const { w, t } = await running(context, { owns, attempts: 1 }, applying(ConfigMap), retaining);
+    await w.remove(Widget, 'a');
+    const { metadata } = await w.make(Widget, 'b', { spec: adopting });
+    await t.settle();
+    await w.make(Widget, 'a', { spec: retaining }).then(() => t.settle());
+    const { labels, ownerReferences } = (await w.read(ConfigMap, 'child')).metadata;
+    expect([Object.values(labels), ownerReferences]).toEqual([[metadata.uid], undefined]);
+    expect(problemsOf(t)).toEqual([expect.stringMatching(/not a child of this owner/)]);
+  });
+});
+
+describe.concurrent('retain', () => {
+  const isTied = async (w) => (await w.read(ConfigMap, 'child')).metadata.ownerReferences?.length === 1;
+  const making = {
+    apply: (children, options) => children.apply(ConfigMap, map('child'), options),
+    ensure: (children, options) => children.ensure(ConfigMap, 'child', () => ({}), options),
+  };
+
+  test.for(['apply', 'ensure'])(
+    'unties a child from %s until it is false, and spares it from prune',
+    async (call, context) => {
+      const fn = async ({ object: { spec }, children }) => void (spec.skips || (await making[call](children, spec)));
+      const { w, t, edit } = await running(context, { owns, prune: true }, fn);
+      const after = (spec) => edit(spec).then(() => isTied(w));
+      expect([await isTied(w), await after({ retain: true }), await after({ retain: null })]).toEqual([
+        true,
+        false,
+        false,
+      ]);
+      await w.expectNoWrites(t, () => t.restart());
+      expect([await after({ skips: true }), await after({ skips: false, retain: false })]).toEqual([false, true]);
+      expect(problemsOf(t)).toEqual([]);
+    },
+  );
+
+  test.skipIf(lacksRelease())('works on a child of the last release, which can run again', async (context) => {
+    const w = await newWorld(context);
+    const { opgen, testing } = await released();
+    const runReleased = async () => {
+      const sync = opgen.on.reconcile(Widget, { owns, prune: true }, applying(ConfigMap));
+      const config = { name: w.name, homeNamespace: w.home, namespaces: [w.namespace], handlers: [{ sync }] };
+      await using t = await testing.testOperator(opgen.defineOperator(config), {
+        controlPlane: w.plane,
+        project: false,
+        quiet: true,
+      });
+      await t.settle();
+      return [await uidOf(w, ConfigMap), await isTied(w), problemsOf(t)];
+    };
+    const runThis = async () => {
+      const t = await w.start({ sync: on.reconcile(Widget, { owns, prune: true }, applying(ConfigMap)) });
+      await t.settle().then(() => t.stop());
+      return [await uidOf(w, ConfigMap), await isTied(w), problemsOf(t)];
+    };
+    await w.make(Widget, 'a', { spec: wanting({ data: { a: '1' } }, { retain: true, adopt: true }) });
+    const [uid] = await runReleased();
+    expect([await runThis(), await runReleased(), await runThis()]).toEqual([
+      [uid, false, []],
+      [uid, true, []],
+      [uid, false, []],
+    ]);
   });
 });

@@ -567,3 +567,52 @@ describe.concurrent('a cascading deletion', () => {
     );
   });
 });
+
+describe.concurrent('under the garbage collector', () => {
+  test('a retained child outlives its owner and is taken back, and is no sign that its siblings are to stay', async (context) => {
+    const w = await newWorld(context);
+    const sync = on.reconcile(Widget, { owns: [ConfigMap, Secret] }, async ({ children }) => {
+      await children.apply(ConfigMap, { metadata: { name: 'volume' } }, { retain: true });
+      await children.ensure(Secret, { name: 'password', namespace: w.far }, () => ({}), { retain: true });
+      await children.apply(ConfigMap, { metadata: { name: 'near' } });
+      await children.apply(ConfigMap, { metadata: { name: 'far', namespace: w.far } });
+    });
+    const t = await w.start({ sync });
+    await w.make(Widget, 'a').then(() => t.settle());
+    const { volume, password } = await w.uids();
+    await t.restart(() => w.remove(Widget, 'a'));
+    await expect.poll(w.uids).toEqual({ volume, password });
+    const { metadata } = await w.make(Widget, 'a');
+    await t.settle();
+    const { labels, ownerReferences } = (await w.read(ConfigMap, 'volume')).metadata;
+    expect([Object.values(labels), ownerReferences, messages(t, 'error')]).toEqual([[metadata.uid], undefined, []]);
+    await w.remove(Widget, 'a');
+    await expect.poll(w.uids).toEqual({ volume, password });
+  });
+
+  test.for([
+    [true, []],
+    ['orphan', ['dependent']],
+  ])('recreate: %s leaves %j of what the old child owned', async ([recreate, left], context) => {
+    const w = await newWorld(context);
+    const sync = on.reconcile(Widget, { owns: [Secret] }, async ({ object, children }) => {
+      await children.apply(Secret, { metadata: { name: 'child' }, type: object.spec.type }, { recreate });
+    });
+    const t = await w.start({ sync });
+    await w.make(Widget, 'a', { spec: { type: 'one' } }).then(() => t.settle());
+    const { uid, name } = (await w.read(Secret, 'child')).metadata;
+    await w.make(ConfigMap, 'dependent', {}, { ownerReferences: [{ apiVersion: 'v1', kind: 'Secret', name, uid }] });
+    // The garbage collector orphans only the dependents that it has seen, and it sees one kind in order.
+    await w.make(
+      ConfigMap,
+      'sign',
+      {},
+      { ownerReferences: [{ apiVersion: 'v1', kind: 'Secret', name, uid: randomUUID() }] },
+    );
+    await w.gone(ConfigMap, 'sign');
+    await w.edit(Widget, 'a', { spec: { type: 'two' } });
+    await until(async () => (await w.read(Secret, 'child'))?.type === 'two');
+    await expect.poll(async () => Object.keys(await w.uids())).toEqual([...left, 'child']);
+    expect((await w.read(ConfigMap, 'dependent'))?.metadata.ownerReferences).toBeUndefined();
+  });
+});
