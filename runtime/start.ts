@@ -5,6 +5,7 @@ import { deferred, sharedAbort } from './common/async.js';
 import { UserError } from './common/errors.js';
 import { CLEANUP_LIMIT, millisecondsOf, type Settings } from './common/settings.js';
 import { settlesWithin, sleep } from './common/time.js';
+import { untraced } from './common/trace.js';
 import { callProcessHandler, runProcessHandler } from './context/process.js';
 import { Manager } from './controller/manager.js';
 import { checkSharding, type Definition, handlersOf } from './handlers/definition.js';
@@ -23,6 +24,7 @@ import { createLogger, type LogRecord } from './telemetry/log.js';
 import { type Metrics, type MetricsSource, noMetrics } from './telemetry/metrics.js';
 import type { Gauges } from './telemetry/prometheus.js';
 import { type HealthServer, serveHealth } from './telemetry/server.js';
+import type { Tracing } from './telemetry/tracing.js';
 
 export interface OperatorHandle {
   readonly settings: Settings;
@@ -77,9 +79,10 @@ export class RunningOperator {
     client: Client,
     metrics: Metrics,
     logSink: RunOptions['logSink'],
+    private readonly tracing: Tracing | undefined,
     makeGate: MakeGate,
   ) {
-    const log = createLogger(settings, logSink);
+    const log = createLogger(settings, logSink, tracing?.fields);
     const indexed = deferred();
     const hasIndexes = handlersOf(definition.handlers, 'index').length > 0;
     this.host = {
@@ -88,6 +91,7 @@ export class RunningOperator {
       client,
       log,
       metrics,
+      trace: tracing?.trace ?? untraced,
       health: new Health(log),
       copies: new Copies(log),
       watchTimeout: millisecondsOf(settings, 'watchTimeout'),
@@ -282,6 +286,7 @@ export class RunningOperator {
     this.#healthServer?.close();
     this.host.client.close();
     this.manager.unbind();
+    await this.tracing?.close();
   }
 }
 
@@ -292,6 +297,7 @@ export async function startOperator(
   { signal, logSink, standIns }: RunOptions = {},
 ): Promise<RunningOperator> {
   const gauges: Gauges = {
+    concurrency: settings.concurrency,
     isLeader: () => operator.gate.isLeader,
     slots: () => operator.gate.slots,
     kinds: () => operator.manager.figures,
@@ -305,6 +311,9 @@ export async function startOperator(
   checkSharding(definition.kinds, settings);
   const makeGate = await gateFor(settings);
   const metrics = prometheus ?? noMetrics;
+  const tracing = definition.tracing
+    ? (await import('./telemetry/tracing.js')).startTracing(settings.name, createLogger(settings, logSink))
+    : undefined;
   const client = await connect({
     kubeconfig: settings.kubeconfig,
     context: settings.context,
@@ -312,9 +321,21 @@ export async function startOperator(
     userAgent: `opgen/${settings.name}`,
     timeout: millisecondsOf(settings, 'requestTimeout'),
     onResponse: metrics.requestAnswered,
+    trace: tracing?.trace,
     onWarning: (text, request) => operator.host.log.warn(`The API server warns: ${text}`, { request }),
+  }).catch(async (error) => {
+    await tracing?.close();
+    throw error;
   });
-  const operator: RunningOperator = new RunningOperator(definition, settings, client, metrics, logSink, makeGate);
+  const operator: RunningOperator = new RunningOperator(
+    definition,
+    settings,
+    client,
+    metrics,
+    logSink,
+    tracing,
+    makeGate,
+  );
   await operator.start(signal, prometheus);
   return operator;
 }

@@ -9,6 +9,7 @@ import { OPERATOR_FILE } from '../project/layout.js';
 import type { Project } from './project.js';
 import { withoutUnusedCalls } from './unused-calls.js';
 import { withoutUnusedOptions } from './unused-options.js';
+import { withoutTracing } from './unused-tracing.js';
 
 export const bundleName = 'operator.mjs';
 
@@ -31,7 +32,11 @@ const endings = { program: 'await main(operator, process.argv.slice(2));', modul
 
 // Our package.json lists the index of opgen/k8s under "sideEffects" for esbuild's sake: if it may drop that file, a kind
 // whose module is also reached by a dynamic import is left undefined.
-export function bundleOptions(project: Project, form: keyof typeof endings): BuildOptions & { metafile: true } {
+export function bundleOptions(
+  project: Project,
+  form: keyof typeof endings,
+  tracing = false,
+): BuildOptions & { metafile: true } {
   const contents = `
     import 'opgen:stack-traces';
     import { main } from 'opgen:main';
@@ -68,6 +73,7 @@ export function bundleOptions(project: Project, form: keyof typeof endings): Bui
         name: 'opgen',
         setup: ({ onResolve }) => onResolve({ filter: /^opgen:/ }, ({ path }) => ({ path: own[path] })),
       },
+      ...(tracing ? [] : [withoutTracing(project, form)]),
       // A module may run with its developer's rights, or before deploy/ has caught up.
       ...(form === 'program' ? [withoutUnusedCalls(project), withoutUnusedOptions(project)] : []),
     ],

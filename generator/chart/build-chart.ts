@@ -26,7 +26,11 @@ export async function buildChart(
 ): Promise<void> {
   // Writing deploy/ has given the same warnings.
   const quiet = (): void => {};
-  const files = chartFiles(request, image, await deployFiles(root, ownCrds(root), quiet, RELEASE_NAMESPACE));
+  const files = chartFiles(
+    request,
+    image,
+    await deployFiles(root, ownCrds(root), quiet, { homeNamespace: RELEASE_NAMESPACE }),
+  );
   for (const [path, text] of files) {
     await mkdir(dirname(join(folder, path)), { recursive: true });
     await writeFile(join(folder, path), text);

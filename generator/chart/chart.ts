@@ -6,7 +6,7 @@ import { toYaml } from '../crd/yaml-schema.js';
 import { USER_ROLES_FILE } from '../deploy/user-roles.js';
 import type { Reference } from '../image/reference.js';
 import { INSTALLED_WITH } from './marks.js';
-import { checks, helpers, notes, serviceMonitor } from './own-templates.js';
+import { checks, grafanaDashboard, helpers, notes, prometheusRule, serviceMonitor } from './own-templates.js';
 import type { ChartRequest } from './request.js';
 import { objectsIn, onlyIf, RELEASE_NAMESPACE, Slots, templateOf } from './template.js';
 import { CONTAINER, settled, type Value, valuesOf, valuesSchema, valuesYaml } from './values.js';
@@ -51,6 +51,8 @@ export function chartFiles(request: ChartRequest, image: Reference, deploy: File
     ['templates/_helpers.tpl', helpers(name, image)],
     ['templates/checks.yaml', checks()],
     ['templates/service-monitor.yaml', serviceMonitor(name, healthPort)],
+    ['templates/prometheus-rule.yaml', prometheusRule(name)],
+    ['templates/grafana-dashboard.yaml', grafanaDashboard(name)],
     ['templates/NOTES.txt', notes(name, valueAt(main.ServiceAccount, ['metadata', 'annotations', PREFIX_ANNOTATION]))],
     ...templates,
   ]);

@@ -5,3 +5,5 @@ export const INSTALLED_WITH = 'opgen.dev/installed-with';
 
 /** A Service's name must start with a letter. */
 export const metricsServiceName = (name: string): string => (/^\d/.test(name) ? `metrics-${name}` : `${name}-metrics`);
+
+export const dashboardName = (name: string): string => `${name}-dashboard`;

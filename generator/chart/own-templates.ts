@@ -3,7 +3,9 @@ import { settingTable } from '../../runtime/common/settings.js';
 import { toYaml } from '../crd/yaml-schema.js';
 import { labelsOf } from '../deploy/workload.js';
 import type { Reference } from '../image/reference.js';
-import { metricsServiceName } from './marks.js';
+import { alertRules } from './alerts.js';
+import { dashboard } from './dashboard.js';
+import { dashboardName, metricsServiceName } from './marks.js';
 import { onlyIf, RELEASE_NAMESPACE, Slots, templateOf } from './template.js';
 
 /** The roles, probes, Service and webhooks are made for these as the code has them. */
@@ -67,6 +69,34 @@ export function serviceMonitor(name: string, healthPort: unknown): string {
   };
   return onlyIf('serviceMonitor.enabled', slots.fill(templateOf([service, monitor].map(toYaml).join('---\n'))));
 }
+
+/** An object that the values under `group` switch on and add labels to. */
+function optional(
+  group: string,
+  apiVersion: string,
+  kind: string,
+  operator: string,
+  name: string,
+  content: object,
+): string {
+  const slots = new Slots();
+  const labels = { ...labelsOf(operator), more: slots.more(`${group}.labels`) };
+  const object = { apiVersion, kind, metadata: { name, namespace: RELEASE_NAMESPACE, labels }, ...content };
+  return onlyIf(`${group}.enabled`, slots.fill(templateOf(toYaml(object))));
+}
+
+export const prometheusRule = (name: string): string =>
+  optional('prometheusRule', 'monitoring.coreos.com/v1', 'PrometheusRule', name, name, {
+    spec: alertRules(name, RELEASE_NAMESPACE),
+  });
+
+/** Grafana's sidecar writes the dashboards of all namespaces to one folder, so the file's name has this one. */
+export const grafanaDashboard = (name: string): string =>
+  optional('grafanaDashboard', 'v1', 'ConfigMap', name, dashboardName(name), {
+    data: {
+      [`${name}.${RELEASE_NAMESPACE}.json`]: `${JSON.stringify(dashboard(name, RELEASE_NAMESPACE), undefined, 1)}\n`,
+    },
+  });
 
 export const notes = (
   name: string,

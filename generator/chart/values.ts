@@ -150,6 +150,25 @@ export const valuesOf = (repository: string, isStandalone: boolean): Value[] => 
   { name: 'serviceMonitor.labels', help: 'Those that your Prometheus selects by.', schema: textMap },
   { name: 'serviceMonitor.interval', help: "As in 30s; by default Prometheus's own.", schema: duration },
   { name: 'serviceMonitor.scrapeTimeout', help: "As in 10s; by default Prometheus's own.", schema: duration },
+  {
+    name: 'prometheusRule.enabled',
+    help: 'Makes a PrometheusRule with alerts on what the ServiceMonitor scrapes.',
+    schema: flag,
+    initial: false,
+  },
+  { name: 'prometheusRule.labels', help: 'Those that your Prometheus selects by.', schema: textMap },
+  {
+    name: 'grafanaDashboard.enabled',
+    help: "Makes a ConfigMap with a dashboard, for Grafana's sidecar to load.",
+    schema: flag,
+    initial: false,
+  },
+  {
+    name: 'grafanaDashboard.labels',
+    help: 'Those that the sidecar selects by.',
+    schema: textMap,
+    initial: { grafana_dashboard: '1' },
+  },
 ];
 
 const EMPTY: Readonly<Record<string, unknown>> = { string: '', object: {}, array: [] };

@@ -7,6 +7,7 @@ import type { Report } from '../crd/read.js';
 import { toYaml } from '../crd/yaml-schema.js';
 import { callGrants, reportGaps } from './call-grants.js';
 import { loadOperator } from './load.js';
+import type { Outline } from './outline.js';
 import { rbacYaml } from './rbac.js';
 import { keptBy, keptIn, withKept } from './ready-status.js';
 import { setupObjects } from './setup.js';
@@ -25,7 +26,7 @@ export async function deployFiles(
   folder: string,
   crds: readonly Crd[],
   report: Report,
-  homeNamespace?: string,
+  { homeNamespace, onLoad }: { homeNamespace?: string; onLoad?(outline: Outline): void } = {},
 ): Promise<Files> {
   const root = realpathSync(folder);
   const read = async (sources: string[]) => {
@@ -35,6 +36,7 @@ export async function deployFiles(
     return findCalls(root, sources);
   };
   const [outline, findings] = await loadOperator(root, read, homeNamespace);
+  onLoad?.(outline);
   for (const place of outline.strays)
     report(`Warning: ${place}: this handler never runs. Export it from a module that is in defineOperator's handlers.`);
   reportGaps(findings, outline, report);

@@ -44,6 +44,7 @@ export interface Outline {
   /** The file and line of each handler that is made and is not part of the operator. */
   readonly strays: readonly string[];
   readonly cleanupHandlers: number;
+  readonly tracing: boolean;
   readonly hasWebhooks: boolean;
   readonly webhookPaths: readonly string[];
   readonly webhookConfigurations: readonly WebhookConfiguration[];
@@ -84,6 +85,7 @@ export function outlineOf(definition: Definition, strays: readonly string[] = []
     }),
     strays,
     cleanupHandlers: handlersOf(definition.handlers, 'cleanup').length,
+    tracing: definition.tracing,
     hasWebhooks: hasWebhooks(definition),
     webhookPaths: servedPaths(definition),
     webhookConfigurations: isBehindService ? webhookConfigurations(definition, settings) : [],

@@ -30,7 +30,8 @@ export async function buildProject(
   const project = openProject(folder);
   const { root } = project;
   const [listed, extras] = [externalPackages(project), extraFiles(project)];
-  const changes = await generateProject(root, { report });
+  let tracing = false;
+  const changes = await generateProject(root, { report, onLoad: (outline) => (tracing = outline.tracing) });
   if (changes.length > 0) report(summarize(changes));
 
   const operatorName = readDeployed(root)?.settings.name ?? '';
@@ -41,7 +42,7 @@ export async function buildProject(
   await typeCheck(project);
   await using staging = temporaryFolder('build', workFolder(project));
   const staged = (name: string) => join(staging.path, name);
-  const compilation = build(bundleOptions(project, 'program'));
+  const compilation = build(bundleOptions(project, 'program', tracing));
   const bundled = await writeBundle(project, compilation, staging.path, report);
   report(`Bundled dist/${bundleName} (${Math.round((await stat(staged(bundleName))).size / 1000)} kB)`);
   const loaded = packagesLoadedAtRunTime(project, (await compilation).metafile, report);

@@ -4,6 +4,7 @@ import { UserError } from '../../runtime/common/errors.js';
 import type { Crd } from '../crd/model.js';
 import { distinct, type Found, findCrds, type Report } from '../crd/read.js';
 import type { Source } from '../crd/sources.js';
+import type { Outline } from '../deploy/outline.js';
 import { modulePathOf } from '../emit/kind-module.js';
 import { type Change, Changes } from './changes.js';
 import { stageCrds } from './crds.js';
@@ -13,6 +14,8 @@ import { stageTypes } from './types.js';
 import { UserCode } from './user-code.js';
 
 export interface GenerateOptions {
+  /** Gets what the project's operator is, if it can be loaded. */
+  onLoad?(outline: Outline): void;
   /** CRDs from outside the project. */
   readonly sources?: readonly Source[];
   /** Whether those are other people's, to be typed only. */
@@ -50,7 +53,7 @@ export async function generateProject(dir: string, options: GenerateOptions = {}
       import('../deploy/load.js'),
     ]);
     const deploy = new OwnedFolder(changes, 'deploy');
-    const files = await deployFiles(changes.root, [...own], report).catch((error: unknown) => {
+    const files = await deployFiles(changes.root, [...own], report, options).catch((error: unknown) => {
       if (!(error instanceof LoadError)) throw error;
       const problem = `${OPERATOR_FILE} cannot be loaded, so`;
       // The code is bound to be broken by a kind that has just gone, and may be by types that are stale.

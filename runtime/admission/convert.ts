@@ -113,7 +113,7 @@ export function converterOf(host: Host, crd: string): Converter | undefined {
 }
 
 /** It waits for no index: the caches may be waiting for it. */
-export function conversionRoute(host: Host, convert: Converter): Route {
+export function conversionRoute(host: Host, crd: string, convert: Converter): Route {
   async function answer({ request: { objects, desiredAPIVersion }, milliseconds, standIns }: Call): Promise<object> {
     if (typeof desiredAPIVersion !== 'string' || !Array.isArray(objects) || !objects.every(isConvertible))
       throw new Refusal(400, 'The review lacks objects, or the version to convert them to');
@@ -130,5 +130,11 @@ export function conversionRoute(host: Host, convert: Converter): Route {
     }
   }
 
-  return { apiVersion: 'apiextensions.k8s.io/v1', kind: 'ConversionReview', maxBytes: MAX_BYTES, answer };
+  return {
+    name: `convert ${crd}`,
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'ConversionReview',
+    maxBytes: MAX_BYTES,
+    answer,
+  };
 }

@@ -5,7 +5,7 @@ import { messageOf } from '../common/errors.js';
 import { listen } from '../common/listen.js';
 import { settlesWithin, sleep } from '../common/time.js';
 import { isObject, type JsonObject } from '../diff/json.js';
-import type { Logger } from '../telemetry/log.js';
+import type { Host } from '../handlers/host.js';
 import type { KeyPair } from './certificates.js';
 import { type ExactJson, parseExactly } from './exact-json.js';
 
@@ -16,6 +16,8 @@ export interface Call extends Omit<ExactJson, 'value'> {
 }
 
 export interface Route {
+  /** Names it in metrics and spans. */
+  readonly name: string;
   readonly apiVersion: string;
   readonly kind: string;
   readonly maxBytes: number;
@@ -62,6 +64,17 @@ function timeAllowed(query: string | undefined): number {
   return limit - Math.min(limit / 4, 1000);
 }
 
+/** As the API server sees it: a fault that `failurePolicy: 'Ignore'` lets through is allowed. */
+function outcomeOf(response: object): 'allowed' | 'denied' | 'failure' {
+  const { allowed, status, result } = response as {
+    allowed?: boolean;
+    status?: { code: number };
+    result?: { status: string };
+  };
+  if (allowed || result?.status === 'Success') return 'allowed';
+  return status && status.code < 500 ? 'denied' : 'failure';
+}
+
 /** Speaks the review protocol over HTTPS, and knows nothing of handlers. */
 export class WebhookServer {
   readonly #server: Server;
@@ -72,7 +85,7 @@ export class WebhookServer {
 
   constructor(
     private readonly routeAt: (path: string) => Route | undefined,
-    private readonly log: Logger,
+    private readonly host: Pick<Host, 'log' | 'metrics' | 'trace'>,
   ) {
     // Node's own limits on a request run from the handshake, and the API server opens connections ahead of need.
     const limits = {
@@ -120,12 +133,13 @@ export class WebhookServer {
       send(200, 'application/json', await this.#answer(request));
     } catch (error) {
       const code = error instanceof Refusal ? error.code : 500;
-      this.log[code === 500 ? 'error' : 'warn'](`Refused a webhook request: ${messageOf(error)}`);
+      this.host.log[code === 500 ? 'error' : 'warn'](`Refused a webhook request: ${messageOf(error)}`);
       send(code, 'text/plain', `${messageOf(error)}\n`);
     }
   }
 
   async #answer(incoming: IncomingMessage): Promise<string> {
+    const began = performance.now();
     const [fullPath = '', query] = (incoming.url ?? '').split('?');
     // A proxy in front may keep or drop the path of the webhook URL.
     const path = `/${fullPath.split('/').slice(-2).join('/')}`;
@@ -148,7 +162,12 @@ export class WebhookServer {
     const request = isObject(value) && value.apiVersion === apiVersion && value.kind === kind && value.request;
     if (!isObject(request) || typeof request.uid !== 'string')
       throw new Refusal(400, `The body is no ${kind} of ${apiVersion} with a request`);
-    const response = await route.answer({ request, milliseconds: timeAllowed(query), standIns, stringify });
+    const response = await this.host.trace(
+      { type: 'review', webhook: route.name, request, headers: incoming.headers },
+      () => route.answer({ request, milliseconds: timeAllowed(query), standIns, stringify }),
+      (response) => ({ outcome: outcomeOf(response) }),
+    );
+    this.host.metrics.reviewed(route.name, outcomeOf(response), (performance.now() - began) / 1000);
     return stringify({ apiVersion, kind, response: { uid: request.uid, ...response } });
   }
 }

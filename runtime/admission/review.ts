@@ -29,6 +29,7 @@ import { refuseRounded } from './rounding.js';
 const MAX_BYTES = 16 * 2 ** 20;
 
 export const allowAll: Route = {
+  name: 'unknown',
   apiVersion: 'admission.k8s.io/v1',
   kind: 'AdmissionReview',
   maxBytes: MAX_BYTES,
@@ -191,5 +192,5 @@ export function reviewRoute(host: Host, handler: ReviewHandler): Route {
     }
   }
 
-  return { ...allowAll, answer };
+  return { ...allowAll, name: `${type} ${resourceName(kind)} ${id}`, answer };
 }

@@ -21,7 +21,7 @@ export function routerOf(
     routes.set(reviewPath(handler), reviewRoute(host, handler));
   for (const crd of convertedCrds(host.definition)) {
     const convert = converterOf(host, crd);
-    if (convert) routes.set(conversionPath(crd), conversionRoute(host, convert));
+    if (convert) routes.set(conversionPath(crd), conversionRoute(host, crd, convert));
   }
 
   function foreignRoute(path: string): Route | undefined {

@@ -65,7 +65,7 @@ export async function serveAdmission(operator: Host): Promise<Webhooks> {
   const registrations: Registration[] = [];
   const configurationOf = (kind: string | undefined) =>
     registrations.map(({ object }) => object).find((object) => object?.kind === kind);
-  const server = new WebhookServer(routerOf(operator, url ? undefined : configurationOf), log);
+  const server = new WebhookServer(routerOf(operator, url ? undefined : configurationOf), operator);
   const port = await server.listen(settings.webhookPort ?? (inPod() ? WEBHOOK_PORT : Number(url?.port)));
   if (url?.port === '0') url.port = String(port);
   const service = webhookService(settings);

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { deferred } from './async.js';
 import { FairLine } from './line.js';
 import { LONGEST_TIMER } from './time.js';
@@ -24,6 +25,10 @@ export class Queue {
   readonly #locked = new Map<string, boolean>();
   readonly #timers = new Map<string, NodeJS.Timeout>();
   readonly #resuming: (() => void)[] = [];
+  /** When each key that stands in it came. */
+  readonly #cameAt = new Map<string, number>();
+  /** A turn belongs to no trace or step of the handler that happened to cause it. */
+  readonly #scope = new AsyncResource('Queue');
   #running = 0;
   #turn = 0;
   #movedAt = 0;
@@ -31,11 +36,16 @@ export class Queue {
   #isScheduled = false;
   #unlocked: ReturnType<typeof deferred<void>> | undefined;
 
-  /** `work` must not reject. */
+  /** `work` must not reject. `onTake` is told for how many milliseconds a key stood in the queue. */
   constructor(
     private readonly bound: number,
     private readonly work: (key: string, worker: Worker) => Promise<void>,
+    private readonly onTake?: (waited: number) => void,
   ) {}
+
+  get busy(): number {
+    return this.#running;
+  }
 
   get depth(): number {
     return this.#fresh.size + this.#backlog.size;
@@ -62,6 +72,7 @@ export class Queue {
       this.#backlog.delete(key);
       this.#fresh.add(key);
     } else if (!this.#fresh.has(key)) this.#backlog.add(key);
+    if (!this.#locked.has(key)) this.#stamp(key);
     if (this.#isScheduled) return;
     // Not at once: the caller may be half way through a relist.
     this.#isScheduled = true;
@@ -87,6 +98,7 @@ export class Queue {
   clear(isMeant: (key: string) => boolean): void {
     for (const key of this.#timers.keys()) if (isMeant(key)) this.addAt(key, Infinity);
     for (const line of [this.#fresh, this.#backlog]) for (const key of line) if (isMeant(key)) line.delete(key);
+    for (const key of this.#cameAt.keys()) if (isMeant(key)) this.#cameAt.delete(key);
     for (const key of this.#locked.keys()) if (isMeant(key)) this.#locked.set(key, false);
   }
 
@@ -98,6 +110,10 @@ export class Queue {
         await this.#unlocked.promise;
       }
     }
+  }
+
+  #stamp(key: string): void {
+    if (!this.#cameAt.has(key)) this.#cameAt.set(key, performance.now());
   }
 
   #fill(): void {
@@ -140,8 +156,13 @@ export class Queue {
 
   async #run(key: string): Promise<void> {
     this.#locked.set(key, false);
-    await this.work(key, this.#worker);
-    if (this.#locked.get(key)) this.#fresh.add(key);
+    this.onTake?.(this.#movedAt - (this.#cameAt.get(key) ?? this.#movedAt));
+    this.#cameAt.delete(key);
+    await this.#scope.runInAsyncScope(this.work, undefined, key, this.#worker);
+    if (this.#locked.get(key)) {
+      this.#fresh.add(key);
+      this.#stamp(key);
+    }
     this.#locked.delete(key);
     this.#running--;
     this.#unlocked?.resolve();

@@ -1,6 +1,7 @@
 import { listenersOf } from '../common/async.js';
 import { messageOf, UserError } from '../common/errors.js';
 import { formatDuration, LONGEST_TIMER } from '../common/time.js';
+import type { Ending } from '../common/trace.js';
 import { clone, isObject, type JsonObject } from '../diff/json.js';
 import type { roundingWarner } from '../diff/unsafe-integers.js';
 import type { Cause, Children, Context } from '../handlers/context.js';
@@ -73,9 +74,15 @@ const LONGEST_ERROR = 1000;
 /** How long an aborted handler may run on before the health endpoint tells of it. */
 const PATIENCE = 5000;
 
+function endingOf(result: Result): Ending {
+  if (result.type === 'failure') return { outcome: 'failure', error: result.error };
+  const isWaiting = result.type === 'success' && isObject(result.value) && result.value.waiting !== undefined;
+  return { outcome: isWaiting ? 'waiting' : result.type };
+}
+
 /** One attempt of one handler. */
 export class Invocation {
-  readonly log: Logger;
+  log: Logger;
   readonly clients: RunClients;
   readonly steps: StepRunner;
   readonly edits = new PendingEdits();
@@ -90,11 +97,27 @@ export class Invocation {
     this.#subject = call.subject ?? call.object;
     this.log = logFor(host.log, this.#subject, call.handler.id);
     this.clients = new RunClients(host, call, () => this.#lateness('A child'));
-    this.steps = new StepRunner(this.clients, call.steps);
+    this.steps = new StepRunner(this.clients, call.steps, (id, key, fn) =>
+      host.trace({ type: 'step', id, key: key && withoutValuesOf(this.#subject, key) }, () => fn()),
+    );
   }
 
   /** `after` runs under the same signal and deadline, if the handler succeeds. */
-  async run(after?: (value: unknown) => unknown): Promise<Result> {
+  run(after?: (value: unknown) => unknown): Promise<Result> {
+    const { handler, object, view, attempt } = this.call;
+    const start = (traceId?: string): Promise<Result> => {
+      // The result is logged once it is stored, which is after the span.
+      if (traceId) this.log = this.log.child({ trace_id: traceId });
+      return this.#run(after);
+    };
+    return this.host.trace(
+      { type: 'handler', id: handler.id, cause: view.cause, kind: object.kind, object: object.metadata, attempt },
+      start,
+      endingOf,
+    );
+  }
+
+  async #run(after?: (value: unknown) => unknown): Promise<Result> {
     const { handler, signals } = this.call;
     const { timeout } = handler.policy;
     const run = this.host.activity.start(handler, this.call.object);

@@ -10,7 +10,7 @@ import { createApi } from '../kube/api.js';
 
 /** One call of a startup, cleanup or probe handler. */
 export async function callProcessHandler(
-  { client, settings, log, within, readsFor }: Host,
+  { client, settings, log, trace, within, readsFor }: Host,
   handler: BaseHandler,
   stopping: AbortSignal,
 ): Promise<unknown> {
@@ -33,7 +33,7 @@ export async function callProcessHandler(
   });
   const context: ProcessContext = { log: log.child({ handler: id }), api, signal: abort.signal, settings };
   try {
-    const result = await within(() => fn(context as never));
+    const result = await trace({ type: 'handler', id, cause: type }, () => within(() => fn(context as never)));
     abort.signal.throwIfAborted();
     return result;
   } finally {

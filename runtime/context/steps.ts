@@ -94,6 +94,7 @@ export class StepRunner {
   constructor(
     private readonly signal: Pick<AbortSignal, 'throwIfAborted'>,
     private readonly store: StepStore | undefined,
+    private readonly traced: (id: string, key: string | undefined, fn: () => unknown) => unknown,
   ) {
     this.#done = new Map(store?.done && Object.entries(store.done));
   }
@@ -105,7 +106,7 @@ export class StepRunner {
   }
 
   step(id: string, fn: () => unknown): Promise<unknown> {
-    return this.#tracked(this.#run(this.#pathOf(id), fn));
+    return this.#tracked(this.#run(this.#pathOf(id), () => this.traced(id, undefined, fn)));
   }
 
   each<Item>(
@@ -183,7 +184,11 @@ export class StepRunner {
     const limit = limiter(concurrency);
     this.#lists.add(path);
     const results = await Promise.allSettled(
-      items.map((item, position) => limit(() => this.#run(`${path}/${escaped(keys[position] ?? '')}`, () => fn(item)))),
+      items.map((item, position) =>
+        limit(() =>
+          this.#run(`${path}/${escaped(keys[position] ?? '')}`, () => this.traced(id, keys[position], () => fn(item))),
+        ),
+      ),
     );
     this.#lists.delete(path);
     if (this.#done.size > SAVED_ONE_BY_ONE && !this.#isInList(path)) await this.#save();

@@ -71,7 +71,12 @@ export class Controller implements KindContext {
     this.finalizers = replacesKopf ? [this.marks.finalizer, KOPF_FINALIZER] : [this.marks.finalizer];
     this.fieldManager = host.settings.prefix;
     this.stateStore = new StateStore(host, config, this.marks, external);
-    this.queue = new Queue(host.settings.concurrency, (key, worker) => this.#work(key, worker));
+    const name = resourceName(config.kind);
+    this.queue = new Queue(
+      host.settings.concurrency,
+      (key, worker) => this.#work(key, worker),
+      (waited) => host.metrics.leftQueue(name, waited / 1000),
+    );
     this.deletions = new Deletions(this, this.#entries, (entry) => this.#drop(entry));
     this.#tasks = new Tasks(this);
     cache.onChange((change) => this.#onChange(change));

@@ -103,11 +103,12 @@ export class Manager implements Gated {
     return handled.length === 0 ? Promise.resolve() : Promise.any(handled.map(({ cache }) => cache.synced));
   }
 
-  get figures(): { kind: string; queued: number; waited: number; cached: number }[] {
+  get figures(): { kind: string; queued: number; waited: number; busy: number; cached: number }[] {
     return [...this.#caches].map(([key, { kind, size }]) => ({
       kind: resourceName(kind),
       queued: this.#controllers.get(key)?.queue.depth ?? 0,
       waited: this.#controllers.get(key)?.queue.waited ?? 0,
+      busy: this.#controllers.get(key)?.queue.busy ?? 0,
       cached: size,
     }));
   }

@@ -60,6 +60,7 @@ export class Watchdog {
     const now = performance.now();
     const stall = now - this.#lastCheck;
     this.#lastCheck = now;
+    this.host.metrics.eventLoopWasLate(Math.max(stall - this.#interval, 0) / 1000);
     const recent = this.host.activity.takeRecent(now + this.#interval * 2);
     const hasStalled = stall > this.#leaseDuration * LONGEST_STALL;
     if (hasStalled) this.#explain(stall, recent, now);

@@ -90,6 +90,8 @@ export interface OperatorConfig extends SettingsInput {
   readonly adopt?: Adoption;
   /** Added to `/metrics`. */
   readonly metrics?: readonly MetricsSource[];
+  /** Sends OpenTelemetry spans to the collector that the `OTEL_*` variables name. */
+  readonly tracing?: boolean;
 }
 
 /** One watched kind, with all that the operator does with it. */
@@ -115,6 +117,7 @@ export interface Definition {
   readonly permissions: readonly Permission[];
   readonly adopt: Adoption;
   readonly metrics: readonly MetricsSource[];
+  readonly tracing: boolean;
 }
 
 const changeTypes = ['create', 'update', 'field', 'delete', 'resume'];
@@ -140,12 +143,21 @@ export function checkSharding(kinds: readonly WatchedKind[], { sharding, standal
 export function define(config: OperatorConfig): Definition {
   rejectUnknown(
     config,
-    ['handlers', 'resources', 'permissions', 'adopt', 'metrics', ...Object.keys(settingTable)],
+    ['handlers', 'resources', 'permissions', 'adopt', 'metrics', 'tracing', ...Object.keys(settingTable)],
     'defineOperator',
   );
-  const { handlers: sources, resources = [], permissions = [], adopt = {}, metrics = [], ...settings } = config;
+  const {
+    handlers: sources,
+    resources = [],
+    permissions = [],
+    adopt = {},
+    metrics = [],
+    tracing = false,
+    ...settings
+  } = config;
   if (!config.name) throw new UserError('defineOperator needs a name');
   if (!Array.isArray(sources)) throw new UserError('defineOperator needs handlers: a list of modules');
+  if (typeof tracing !== 'boolean') throw new UserError('tracing in defineOperator must be true or false');
   rejectUnknown(adopt, ['kopf', 'copies'], 'adopt in defineOperator');
   for (const permission of permissions) {
     rejectUnknown(permission, ['kind', 'verbs', 'subresource', 'names', 'namespaces'], 'permissions in defineOperator');
@@ -157,7 +169,7 @@ export function define(config: OperatorConfig): Definition {
   for (const part of [config, sources, resources, adopt, config.namespaces]) Object.freeze(part);
   const kinds = watchedKinds(handlers, resources);
   checkSharding(kinds, checked);
-  return { settings: checked, handlers, kinds, permissions, adopt, metrics };
+  return { settings: checked, handlers, kinds, permissions, adopt, metrics, tracing };
 }
 
 function collect(sources: readonly object[]): BaseHandler[] {

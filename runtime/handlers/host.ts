@@ -1,4 +1,5 @@
 import type { Settings } from '../common/settings.js';
+import type { Trace } from '../common/trace.js';
 import type { CachedReads } from '../kube/api.js';
 import type { Copies } from '../telemetry/copies.js';
 import type { Logger } from '../telemetry/log.js';
@@ -11,6 +12,7 @@ export interface Host extends WatchHost {
   readonly definition: Definition;
   readonly settings: Settings;
   readonly log: Logger;
+  readonly trace: Trace;
   readonly copies: Copies;
   /** Resolves when every index is complete. */
   readonly indexed: Promise<void>;

@@ -6,6 +6,7 @@ import { listenersOf, sharedAbort } from '../common/async.js';
 import { messageOf, UserError } from '../common/errors.js';
 import { hostOf, TunnelAgent } from '../common/proxy.js';
 import { backoff, formatDuration, settlesWithin, sleep } from '../common/time.js';
+import { type Ending, type Trace, untraced } from '../common/trace.js';
 import { equal } from '../diff/json.js';
 import { ApiError, apiErrorOf, budgetCause, hasCode, objectIn, retryAfter } from './api-error.js';
 import { encodeBody } from './body.js';
@@ -33,7 +34,8 @@ export interface Request {
 export interface ClientOptions extends TargetOptions {
   readonly userAgent?: string;
   readonly timeout?: number;
-  onResponse?(method: string, code: number): void;
+  onResponse?(method: string, code: number, seconds: number): void;
+  readonly trace?: Trace;
   readonly onWarning?: OnWarning;
   readonly standIns?: StandIns | undefined;
 }
@@ -69,6 +71,9 @@ interface Agents {
 }
 
 const MOST_TRIES = 6;
+
+const secondsSince = (time: number): number => (performance.now() - time) / 1000;
+const endingOf = (result: unknown): Ending => ({ outcome: typeof result === 'number' ? result : 'success' });
 
 /** As in client-go: the server has asked for another try, or a read has lost its connection. */
 function isWorthRepeating(error: unknown, { method = 'GET' }: Request): boolean {
@@ -157,7 +162,7 @@ export class Client {
   }
 
   /** Calls `onItem` for each line of JSON until the server ends the stream or `lifetime` is over. */
-  stream<T>(request: Request, lifetime: number, onOpen: () => void, onItem: (item: T) => void): Promise<void> {
+  stream<T>(request: Request, lifetime: number, onOpen: () => void, onItem: (item: T) => void): Promise<unknown> {
     let rest = '';
     const onChunk = (chunk: string): void => {
       const lines = chunk.split('\n');
@@ -177,13 +182,14 @@ export class Client {
   handOver<T>(request: Request, use: (route: Route) => Promise<T>): Promise<T> {
     return this.#authenticated(request, (credential) => {
       request.guard?.();
+      const began = performance.now();
       return use({
         url: new URL(this.target.server).origin + this.#server.root + request.path + queryOf(request),
         agent: this.#agentsFor(credential).urgent,
         headers: this.#headersOf(request, credential, undefined),
         timeout: this.#timeoutOf(request),
         closing: this.#closing.signal,
-        onResponse: (code) => this.options.onResponse?.('GET', code),
+        onResponse: (code) => this.options.onResponse?.('GET', code, secondsSince(began)),
       });
     });
   }
@@ -208,18 +214,22 @@ export class Client {
     request: Sending,
     onChunk: (chunk: string) => void,
     stream?: { lifetime: number; onOpen(): void },
-  ): Promise<void> {
+  ): Promise<unknown> {
     return this.#authenticated(request, (credential) => this.#exchange(request, credential, onChunk, stream));
   }
 
   async #authenticated<T>(request: Request, send: (credential: Credential) => Promise<T>): Promise<T> {
+    const { method = 'GET', path, query } = request;
+    const { trace = untraced } = this.options;
+    const traced = (credential: Credential) =>
+      trace({ type: 'request', method, path, isWatch: Boolean(query?.watch) }, () => send(credential), endingOf);
     const credential = await this.#credentialFor(request);
     try {
-      return await send(credential);
+      return await traced(credential);
     } catch (error) {
       if (!hasCode(error, 401)) throw error;
       this.#credentials.reject(credential);
-      return send(await this.#credentialFor(request));
+      return traced(await this.#credentialFor(request));
     }
   }
 
@@ -237,18 +247,20 @@ export class Client {
     );
   }
 
+  /** Gives the status of the answer. */
   #exchange(
     request: Sending,
     credential: Credential,
     onChunk: (chunk: string) => void,
     stream?: { lifetime: number; onOpen(): void },
-  ): Promise<void> {
+  ): Promise<number> {
     const { method = 'GET', signal } = request;
     this.#closing.signal.throwIfAborted();
     signal?.throwIfAborted();
     request.guard?.();
     const body = request.body === undefined ? undefined : encodeBody(request.body, request.contentType);
     const { transport, hostname, port, root } = this.#server;
+    const began = performance.now();
     const outgoing = transport.request({
       method,
       hostname,
@@ -261,11 +273,12 @@ export class Client {
     return new Promise((resolve, reject) => {
       const abortListeners = signal && listenersOf(signal);
       let deadline: NodeJS.Timeout | undefined;
+      let code = 0;
       const finish = (error?: unknown): void => {
         if (!this.#open.delete(outgoing)) return;
         clearTimeout(deadline);
         abortListeners?.delete(drop);
-        if (error === undefined) resolve();
+        if (error === undefined) resolve(code);
         else reject(error);
       };
       const drop = (error: unknown): void => {
@@ -274,7 +287,7 @@ export class Client {
         outgoing.destroy();
       };
       const broken = (error: unknown): void => {
-        if (this.#open.has(outgoing)) this.options.onResponse?.(method, 0);
+        if (this.#open.has(outgoing)) this.options.onResponse?.(method, 0, secondsSince(began));
         drop(
           new ConnectionError(`Cannot reach the API server at ${this.target.server}: ${messageOf(error)}`, {
             cause: error,
@@ -293,7 +306,7 @@ export class Client {
       outgoing.on('socket', () => allow(this.#timeoutOf(request)));
       outgoing.on('error', broken);
       outgoing.on('response', (response) => {
-        const code = response.statusCode ?? 0;
+        code = response.statusCode ?? 0;
         const ok = code >= 200 && code < 300;
         const { warning, 'retry-after': wait } = response.headers;
         // The body of a refusal, or of a Secret whose values a warning may quote.
@@ -302,7 +315,7 @@ export class Client {
         const warn = (): void => {
           if (warning) this.#warnings?.report(warning, `${method} ${request.path}`, secretsIn(request, kept));
         };
-        this.options.onResponse?.(method, code);
+        this.options.onResponse?.(method, code, secondsSince(began));
         if (ok && stream) {
           allow(stream.lifetime);
           warn();

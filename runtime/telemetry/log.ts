@@ -78,10 +78,11 @@ function loggable(value: unknown): unknown {
   return kind === 'Secret' ? `Secret ${metadata?.name} [redacted]` : value;
 }
 
-/** Logs to standard error, or to `sink` if there is one. */
+/** Logs to standard error, or to `sink` if there is one. `mixin` is asked for further fields at each line. */
 export function createLogger(
   { name, logLevel, logFormat }: Pick<Settings, 'name' | 'logLevel' | 'logFormat'>,
   sink?: (record: LogRecord) => void,
+  mixin?: () => LogFields,
 ): Logger {
   const write = (line: string): void => {
     if (sink) sink(JSON.parse(line));
@@ -89,6 +90,7 @@ export function createLogger(
   };
   const options = {
     level: logLevel,
+    mixin,
     base: { operator: name },
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (level: string) => ({ level }) },

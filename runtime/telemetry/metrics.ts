@@ -2,7 +2,10 @@
 export interface Metrics {
   handlerRan(kind: string, handler: string, outcome: 'success' | 'failure', seconds: number): void;
   /** `code` is 0 when no answer came. */
-  requestAnswered(method: string, code: number): void;
+  requestAnswered(method: string, code: number, seconds: number): void;
+  leftQueue(kind: string, seconds: number): void;
+  reviewed(webhook: string, outcome: string, seconds: number): void;
+  eventLoopWasLate(seconds: number): void;
   watchRestarted(kind: string): void;
   childWriteDelayed(kind: string, handler: string): void;
   warned(reason: string): void;
@@ -12,6 +15,9 @@ export interface Metrics {
 export const noMetrics: Metrics = {
   handlerRan() {},
   requestAnswered() {},
+  leftQueue() {},
+  reviewed() {},
+  eventLoopWasLate() {},
   watchRestarted() {},
   childWriteDelayed() {},
   warned() {},

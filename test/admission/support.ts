@@ -15,6 +15,7 @@ import {
 } from '../../runtime/admission/manifests.js';
 import { serveAdmission } from '../../runtime/admission/serve.js';
 import { resolveSettings } from '../../runtime/common/settings.js';
+import { untraced } from '../../runtime/common/trace.js';
 import { define } from '../../runtime/handlers/definition.js';
 import { createApi } from '../../runtime/kube/api.js';
 import { connect } from '../../runtime/kube/client.js';
@@ -157,8 +158,9 @@ export async function startWebhooks(cluster, config, { indexed = Promise.resolve
   const webhooks = await serveAdmission({
     ...shared,
     signal: new AbortController().signal,
+    trace: untraced,
     within: (call) => call(),
-    isActive: () => state.active,
+    isLeader: () => state.active,
   });
   let closing: Promise<void> | undefined;
   const close = () => (closing ??= webhooks.close());

@@ -2,7 +2,9 @@ import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { type ControlPlane, startControlPlane } from 'opgen/testing';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { alertRules } from '../../generator/chart/alerts.js';
 import { buildChart } from '../../generator/chart/build-chart.js';
+import { dashboard } from '../../generator/chart/dashboard.js';
 import { chartRequest } from '../../generator/chart/request.js';
 import { objectsIn } from '../../generator/chart/template.js';
 import { distManifests } from '../../generator/deploy/dist.js';
@@ -130,6 +132,8 @@ describe.skipIf(lacks('helm'))('with Helm', () => {
       crds: { enabled: false },
       rbac: { aggregateClusterRoles: false },
       serviceMonitor: { enabled: true, labels: { release: 'prometheus' }, interval: '30s', scrapeTimeout: '5s' },
+      prometheusRule: { enabled: true, labels: { release: 'prometheus' } },
+      grafanaDashboard: { enabled: true, labels: { folder: 'operators' } },
     };
     const { properties } = JSON.parse(readFileSync(join(chart, 'values.schema.json'), 'utf8'));
     expect(Object.keys(properties).sort()).toEqual([...Object.keys(values), 'global', 'enabled'].sort());
@@ -180,6 +184,12 @@ describe.skipIf(lacks('helm'))('with Helm', () => {
       name: service.spec.ports[0].targetPort,
       containerPort: service.spec.ports[0].port,
     });
+
+    const [rule, board] = [ofKind(objects, 'PrometheusRule'), ofKind(objects, 'ConfigMap')];
+    expect(rule).toMatchObject({ metadata: { labels: { release: 'prometheus' } }, spec: alertRules('op', 'default') });
+    expect(JSON.stringify(rule.spec)).toContain(`job=\\"${service.metadata.name}\\"`);
+    expect(board.metadata.labels).toMatchObject({ grafana_dashboard: '1', folder: 'operators' });
+    expect(JSON.parse(board.data['op.default.json'])).toEqual(dashboard('op', 'default'));
     await helm(undefined, ['lint', '--strict', chart], values);
   });
 

@@ -1,3 +1,5 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { setTimeout } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import { Queue } from '../../runtime/common/queue.js';
 import { until } from '../support/until.js';
@@ -32,4 +34,22 @@ test('a key that an edit takes out of the backlog is served once', async () => {
   queue.add('b/1');
   await until(() => queue.isIdle);
   expect(order).toEqual(['b/1', 'a/1', 'a/2']);
+});
+
+test("a turn is outside the context of whoever caused it, and a cleared key's wait starts anew", async () => {
+  const storage = new AsyncLocalStorage();
+  const [contexts, waits] = [[], []];
+  const queue = new Queue(
+    1,
+    async () => void contexts.push(storage.getStore()),
+    (waited) => waits.push(waited),
+  );
+  queue.add('a');
+  queue.clear(() => true);
+  await setTimeout(20);
+  const addedAt = performance.now();
+  storage.run('handler', () => queue.add('a'));
+  await null;
+  expect(contexts).toEqual([undefined]);
+  expect(waits[0]).toBeLessThanOrEqual(performance.now() - addedAt);
 });

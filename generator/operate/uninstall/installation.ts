@@ -10,7 +10,7 @@ import { PREFIX_ANNOTATION, roleNames } from '../../../runtime/kube/grant.js';
 import { resourceName, type SomeKind } from '../../../runtime/kube/kind.js';
 import type { KubeObject } from '../../../runtime/kube/object.js';
 import { isPaused, leaseSelector, peerOf } from '../../../runtime/peering/leases.js';
-import { metricsServiceName } from '../../chart/marks.js';
+import { dashboardName, metricsServiceName } from '../../chart/marks.js';
 import { serviceNameOf } from '../lost-conversion.js';
 import type { Found } from '../objects.js';
 import type { Deployed } from '../operator.js';
@@ -113,8 +113,12 @@ export async function findInstallation(operator: Deployed, kinds: readonly Serve
 
   const named: (readonly [SomeKind, string])[] = [
     ...kinds
-      .filter((kind) => resourceName(kind) === 'servicemonitors.monitoring.coreos.com')
+      .filter(
+        (kind) =>
+          kind.group === 'monitoring.coreos.com' && ['servicemonitors', 'prometheusrules'].includes(kind.plural),
+      )
       .map((kind) => [kind, name] as const),
+    [k8s.ConfigMap, dashboardName(name)],
     [k8s.Service, metricsServiceName(name)],
     [k8s.Service, serviceNameOf(operator)],
     [k8s.PodDisruptionBudget, name],
