@@ -33,6 +33,8 @@ import { Tasks } from './tasks.js';
 
 /** After so many errors in a row, the object gets an Event. */
 const STUCK_AFTER = 3;
+/** How long the watch gets to confirm that an object is gone. */
+const RECHECK_VANISHED = 5000;
 const LONGEST_HOLD = 900_000;
 
 /** One kind: changes of its cache come in, and turns, tasks and event handler runs go out. */
@@ -286,6 +288,7 @@ export class Controller implements KindContext {
     const term = this.#terms.of(key);
     const entry = this.#entries.first(key);
     if (!term?.mayHandle(key) || !entry) return;
+    if (entry.presence === 'vanished') await this.#recheck(entry, term);
     if (entry.restsAt !== undefined && entry.restsAt === this.cache.snapshot(key)?.resourceVersion) return;
     const { retryAt, requeueAt, dropsEntry } = await this.#takeTurn(entry, term, worker);
     if (dropsEntry && !entry.isCached) this.#drop(entry);
@@ -295,7 +298,29 @@ export class Controller implements KindContext {
     else this.retries.set(key, retryAt);
     if (isDue) this.queue.add(key);
     else if (!entry.isCached && !dropsEntry) this.#tellSuccessor(entry);
-    this.queue.addAt(key, isDue ? Infinity : Math.min(retryAt, requeueAt));
+    entry.recheckAt = entry.presence === 'vanished' ? (entry.recheckAt ?? Date.now() + RECHECK_VANISHED) : undefined;
+    this.queue.addAt(key, isDue ? Infinity : Math.min(retryAt, requeueAt, entry.recheckAt ?? Infinity));
+  }
+
+  /** A proxy, or an API server that lags, may answer NotFound for an object that is there. No event would ever follow. */
+  async #recheck(entry: Entry, term: Term): Promise<void> {
+    entry.restsAt = undefined;
+    if (Date.now() < (entry.recheckAt ?? Infinity)) return;
+    entry.recheckAt = undefined;
+    const log = this.host.log.child({ kind: this.config.kind.kind, object: entry.key });
+    const live = await this.cache.resource.get(refOf(entry.key), { signal: term.over }).catch((error) => {
+      if (!term.over.aborted) log.warn(`Cannot check that it is gone: ${messageOf(error)}`);
+    });
+    if (live?.metadata.uid !== entry.uid || entry.presence !== 'vanished') return;
+    // A Pod outlives its last finalizer by its grace period.
+    if (live.metadata.deletionTimestamp && !live.metadata.finalizers?.length) {
+      entry.recheckAt = Infinity;
+      return;
+    }
+    log.warn('The API server has said that it is gone, and now has it. It is handled again');
+    entry.presence = 'cached';
+    entry.memory = forNewTerm(entry.memory);
+    this.cache.absorb(live);
   }
 
   async #takeTurn(entry: Entry, term: Term, worker: Worker): Promise<Rest> {

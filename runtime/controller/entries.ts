@@ -34,6 +34,8 @@ export class Entry {
   errorsInARow = 0;
   /** Runs of event handlers that wrote something. */
   writingEvents: Rate | undefined;
+  /** While it has `vanished`, when to ask the server again. */
+  recheckAt: number | undefined;
   hasToldOfWaiting = false;
   /** How often its handlers have blocked the event loop past the Lease, at this generation. */
   blocks: { readonly count: number; readonly generation: number | undefined } | undefined;
@@ -81,7 +83,7 @@ export class Entries {
   /** The object's entry, which is made if there is none, with this presence. */
   put(key: string, uid: string, presence: Presence): Entry {
     const entry = this.find(key, uid) ?? this.#add(new Entry(key, uid));
-    // Only the watch's word that it is gone ends this: the versions that come until then are from the past.
+    // No event but its deletion ends this: the versions that come until then are from the past.
     if (entry.presence !== 'vanished' || presence !== 'cached') entry.presence = presence;
     this.gone[entry.isCached ? 'delete' : 'add'](entry);
     return entry;

@@ -272,3 +272,14 @@ describe.concurrent('transform', () => {
 test.each(['a b', 'a in ()', 'a,', 'a>1', 'a=b=c', 'a in (b', '=b', 'a=-b'])('%j is left to the server', (selector) =>
   expect(parseSelector(selector)).toBeUndefined(),
 );
+
+test.concurrent('one false NotFound does not end the handling of an object', async (context) => {
+  const w = await newWorld(context);
+  const proxy = await w.proxy();
+  const copy = on.reconcile(Widget, ({ object, patch }) => patch({ status: { size: object.spec.size } }));
+  const t = await w.start({ copy }, { via: proxy });
+  proxy.inject({ resource: 'widgets', name: 'a' }, { status: 404 }, { times: 2 });
+  await w.make(Widget, 'a', { spec: { size: 1 } });
+  await until(async () => (await w.read(Widget, 'a')).status?.size === 1);
+  context.expect(messages(t, 'warn')).toEqual([expect.stringContaining('has said that it is gone, and now has it')]);
+});
