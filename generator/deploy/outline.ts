@@ -15,6 +15,7 @@ import { runtimeGrants } from '../../runtime/controller/permissions.js';
 import { type Definition, handlersOf, type Permission } from '../../runtime/handlers/definition.js';
 import type { Grant } from '../../runtime/kube/grant.js';
 import { type KindDefinition, resourceName } from '../../runtime/kube/kind.js';
+import { stateCosts } from './state-costs.js';
 
 export interface HandlerOutline {
   /** As in `on.<type>`. */
@@ -43,6 +44,8 @@ export interface Outline {
   readonly handlers: readonly HandlerOutline[];
   /** The file and line of each handler that is made and is not part of the operator. */
   readonly strays: readonly string[];
+  /** What it will cost a cluster that its author may not expect. */
+  readonly costs: readonly string[];
   readonly cleanupHandlers: number;
   readonly tracing: boolean;
   readonly hasWebhooks: boolean;
@@ -84,6 +87,7 @@ export function outlineOf(definition: Definition, strays: readonly string[] = []
       return { type: handler.type, id: handler.id, resource: kind ? resourceName(kind) : '', versions, condition };
     }),
     strays,
+    costs: stateCosts(definition, settings),
     cleanupHandlers: handlersOf(definition.handlers, 'cleanup').length,
     tracing: definition.tracing,
     hasWebhooks: hasWebhooks(definition),

@@ -31,7 +31,13 @@ export async function buildProject(
   const { root } = project;
   const [listed, extras] = [externalPackages(project), extraFiles(project)];
   let tracing = false;
-  const changes = await generateProject(root, { report, onLoad: (outline) => (tracing = outline.tracing) });
+  const changes = await generateProject(root, {
+    report,
+    onLoad(outline) {
+      tracing = outline.tracing;
+      for (const cost of outline.costs) report(cost);
+    },
+  });
   if (changes.length > 0) report(summarize(changes));
 
   const operatorName = readDeployed(root)?.settings.name ?? '';

@@ -61,6 +61,15 @@ test('an import that Node refuses, and a bad call of opgen, have their file and 
   }
 });
 
+test.skipIf(isShort)('a build says what a change handler for every ConfigMap will cost', async () => {
+  const project = await newProject();
+  project.write(
+    handlers("import { ConfigMap } from 'opgen/k8s';\nexport const seen = on.create(ConfigMap, () => void Widget);"),
+  );
+  const { status, stderr } = await project.opgen(['build', '--no-image']);
+  expect([status, stderr]).toEqual([0, expect.stringContaining('every ConfigMap in the cluster will get a Secret')]);
+});
+
 test.skipIf(isShort)('a build that fails leaves dist/ as it was', async () => {
   const { project, refuses } = await refusing();
   expect(await project.opgen(['build', '--no-image'])).toEqual({
