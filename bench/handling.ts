@@ -5,7 +5,7 @@ import { startCluster } from './cluster.js';
 import { inTurn, median, printTable, ratioOf, rounded, times } from './figures.js';
 import { buildProjects, commandOf, type Project, type Setup } from './programs.js';
 
-const copying = (...types: string[]) => `
+export const copying = (...types: string[]) => `
 import { on } from 'opgen';
 import { Widget } from '../generated/example.com/v1/widget.js';
 ${types.map((type) => `export const ${type} = on.${type}(Widget, ({ object, patch }) => patch({ status: { size: object.spec.size } }));`).join('\n')}

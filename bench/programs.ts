@@ -93,6 +93,10 @@ export class Program {
     return until(whileRunning, what, 900_000);
   }
 
+  get isRunning(): boolean {
+    return this.#child.exitCode === null && this.#child.signalCode === null;
+  }
+
   get cpuSeconds(): number {
     const [user, system] = readFileSync(`/proc/${this.#child.pid}/stat`, 'utf8').split(' ').slice(13, 15);
     return (Number(user) + Number(system)) / 100;

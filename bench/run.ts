@@ -1,5 +1,5 @@
 // The built operator beside its peers, on one real API server. It needs Linux, and prints Markdown tables.
-// npm run bench [-- --parts A,B] [--sizes N,N] [--only A,B] [--cases A,B] [--rounds N] [--against REVISION]
+// npm run bench [-- --parts A,B] [--sizes N,N] [--only A,B] [--cases A,B] [--objects N] [--rounds N] [--against REVISION]
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { temporaryFolder } from '../runtime/testing/leash.js';
@@ -10,12 +10,13 @@ import { admission } from './admission.js';
 import { failover } from './failover.js';
 import { growth, growthCases } from './growth.js';
 import { contenderNames, handling } from './handling.js';
+import { memory, memoryCases } from './memory.js';
 import type { Setup } from './programs.js';
 import { reload } from './reload.js';
 
 const text = { type: 'string' } as const;
 const { values: flags } = parseArgs({
-  options: { parts: text, sizes: text, only: text, cases: text, rounds: text, against: text },
+  options: { parts: text, sizes: text, only: text, cases: text, objects: text, rounds: text, against: text },
 });
 
 const sizes = (flags.sizes ?? '2000,10000,20000')
@@ -23,12 +24,20 @@ const sizes = (flags.sizes ?? '2000,10000,20000')
   .map((size) => wholeNumber('sizes', size))
   .sort((a, b) => a - b);
 const contenders = someOf('only', flags.only, contenderNames);
-const cases = someOf('cases', flags.cases, Object.keys(growthCases));
+const cases = someOf('cases', flags.cases, [...Object.keys(growthCases), ...memoryCases]);
+const objects = wholeNumber('objects', flags.objects ?? String(5 * (sizes.at(-1) ?? 0)));
+// Cases shrink with the smallest size, so that the whole benchmark can be tried quickly.
+const shrink = Math.max(2000 / (sizes[0] ?? 2000), 1);
 const parts: Record<string, (setup: Setup) => Promise<void>> = {
   failover,
   handling: (setup) => handling(setup, sizes, contenders),
-  // It shrinks with the smallest size, so that the whole benchmark can be tried quickly.
-  growth: (setup) => growth(setup, cases, Math.max(2000 / (sizes[0] ?? 2000), 1)),
+  growth: (setup) =>
+    growth(
+      setup,
+      cases.filter((name) => name in growthCases),
+      shrink,
+    ),
+  memory: (setup) => memory(setup, cases, objects, shrink),
   admission,
   reload,
 };
