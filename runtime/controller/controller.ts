@@ -56,6 +56,8 @@ export class Controller implements KindContext {
   readonly #inFlight = new Map<string, Set<Promise<unknown>>>();
   /** Those in which it handles now. */
   readonly #terms = new BySlot<Term>();
+  /** Also those that are closing, whose handlers may still write. */
+  readonly #lastTerms = new BySlot<Term>();
   /** Those in which the caches had caught up before a later term made them count as stale again. */
   readonly #caughtUp = new WeakSet<Term>();
   #plan: Promise<KindPlan> | undefined;
@@ -111,6 +113,7 @@ export class Controller implements KindContext {
     this.deletions.begin(begun);
     for (const [slot, term] of begun) {
       this.#terms.set(slot, term);
+      this.#lastTerms.set(slot, term);
       term.closing.addEventListener('abort', () => this.#end(term));
     }
     for (const namespace of this.cache.watchedNamespaces)
@@ -176,7 +179,8 @@ export class Controller implements KindContext {
   }
 
   noteWrite(entry: Entry, object: KubeObject): void {
-    if (this.handles(entry.key) && this.config.changes.some(({ type }) => type === 'update' || type === 'field'))
+    const hasUpdates = this.config.changes.some(({ type }) => type === 'update' || type === 'field');
+    if (hasUpdates && this.#lastTerms.of(entry.key)?.over.aborted === false)
       entry.memory = withOwnWrite(entry.memory, object);
   }
 

@@ -149,7 +149,9 @@ export function patchOf(view: View, write: Write): Operation[] | undefined {
   if (view.isLeaving && !isMember(view)) return undefined;
   const before = view.table ?? (write.isFree ? firstTable(write.lock) : undefined);
   if (!before) return undefined;
-  const moved = afterMoves(view, before, write.heartbeat);
+  // A move can conflict again and again, and must not take the renewal down with it.
+  const isOverdue = isMember(view) && view.sinceRenewal >= 2 * view.duration * RENEW_AFTER;
+  const moved = (isOverdue ? afterRenewal : afterMoves)(view, before, write.heartbeat);
   const isDue = write.isWanted || view.sinceRenewal >= view.duration * RENEW_AFTER;
   if (!isDue && moved.revision === before.revision) return undefined;
 
@@ -177,6 +179,11 @@ function firstTable(lock: Lease): Table {
   });
   return { uid: lock.metadata.uid, term: (lock.spec.leaseTransitions ?? -1) + 1, revision: 0, members: [], slots };
 }
+
+const afterRenewal = ({ identity }: View, table: Table, heartbeat: number): Table => ({
+  ...table,
+  members: table.members.map((member) => (member.identity === identity ? { ...member, heartbeat } : member)),
+});
 
 /** With this member in or out, the dead ones out, and each slot that is free given to whoever has fewest. */
 function afterMoves(view: View, table: Table, heartbeat: number): Table {

@@ -167,6 +167,19 @@ describe('the table', () => {
   });
 
   test.for([
+    [1, true],
+    [4, false],
+  ] as const)(
+    'is changed only while the renewal can wait (%i tenths of the duration: %s)',
+    ([sinceRenewal, hasMove]) => {
+      const view = { identity, duration: 10, now: 0, sinceRenewal, isLeaving: true, table };
+      const write = { lock, isFree: false, isWanted: false, heartbeat: 999, renewal: {}, checkpoints: () => new Map() };
+      const patch = patchOf({ ...view, heartbeats: new Map(), holdings: new Map() }, write);
+      expect(patch.some(({ path }) => path.endsWith('~1shards'))).toBe(hasMove);
+    },
+  );
+
+  test.for([
     [10, { version: '900', since: '100' }],
     [100, { version: '100' }],
   ] as const)('keeps %i pending deletions in each slot within its room', ([count, expected]) => {

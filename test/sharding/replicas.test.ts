@@ -136,6 +136,34 @@ describe.concurrent('replicas that share the work', () => {
     expect([g.namesOf('create'), g.did('tick', staying)]).toEqual([[slow, idle, staying].sort(), ['b']]);
   });
 
+  test.for(sized([true], [true, false]))(
+    'a version that a handler writes as its replica leaves is not merged away (sharding: %s)',
+    async (sharding, context) => {
+      const [mayEnd, sizes] = [latch(), []];
+      const handlersOf = (note) => ({
+        reset: on.field(Widget, { field: ['spec', 'wantsReset'] }, async (given) => {
+          note('reset')(given);
+          await mayEnd.opened;
+          given.patch({ spec: { size: 0 } });
+        }),
+        follow: on.update(Widget, ({ object }) => void sizes.push(object.spec.size)),
+      });
+      const g = await newGroup(context, handlersOf, { sharding, shutdownGrace: '1m' });
+      const a = await g.join('a');
+      await g.make(Widget, 'w', { spec: { size: 1 } });
+      await a.settle();
+      await g.edit(Widget, 'w', { spec: { wantsReset: true } });
+      await until(() => g.acts.length > 0);
+      const stopped = a.stop();
+      await until(() => messages(a).some((line) => /^Handing over/.test(line)));
+      mayEnd.open();
+      await stopped;
+      await g.edit(Widget, 'w', { spec: { size: 2 } });
+      await (await g.join('b')).settle();
+      expect(sizes.slice(-2)).toEqual([0, 2]);
+    },
+  );
+
   test('each sees every object, passes on triggers, and is shown by opgen status', async (context) => {
     const g = await newGroup(
       context,
