@@ -13,6 +13,7 @@ import { contenderNames, handling } from './handling.js';
 import { memory, memoryCases } from './memory.js';
 import type { Setup } from './programs.js';
 import { reload } from './reload.js';
+import { sharding } from './sharding.js';
 
 const text = { type: 'string' } as const;
 const { values: flags } = parseArgs({
@@ -38,6 +39,7 @@ const parts: Record<string, (setup: Setup) => Promise<void>> = {
       shrink,
     ),
   memory: (setup) => memory(setup, cases, objects, shrink),
+  sharding: (setup) => sharding(setup, Math.min(...sizes)),
   admission,
   reload,
 };

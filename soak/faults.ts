@@ -1,5 +1,6 @@
 // What is done to the replicas and to their connections.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { SLOTS } from '../runtime/peering/slots.js';
 import type { Interruption } from '../runtime/testing/fault-exchange.js';
 import type { Fault, FaultProxy, ProxiedRequest, RequestMatch } from '../runtime/testing/index.js';
 import { until } from '../test/support/until.js';
@@ -70,10 +71,18 @@ export const networkFaults: Record<string, NetworkFault> = {
   'silent watches': interruption('stall', watches),
 };
 
-const isLeading = ({ isActive, isFrozen }: Replica) => isActive && !isFrozen;
+/** Any others are there only with sharding, and come and go. */
+export const STEADY_REPLICAS = 3;
 
-const leaderOf = (replicas: readonly Replica[]): Promise<Replica> =>
-  until(() => replicas.filter(isLeading).length === 1 && replicas.find(isLeading), 'one active replica');
+const slotsOf = (replicas: readonly Replica[]): number =>
+  replicas.reduce((sum, { slots, isFrozen }) => sum + (isFrozen ? 0 : slots), 0);
+
+/** The active replica. With sharding it is one of the steady ones, once every slot has a replica. */
+function leaderOf(replicas: readonly Replica[], random?: Random): Promise<Replica> {
+  const active = () => replicas.slice(0, STEADY_REPLICAS).filter((replica) => slotsOf([replica]) > 0);
+  const choose = (some: Replica[]) => (some.length > 1 && random ? random.pick(some) : some.at(-1));
+  return until(() => slotsOf(replicas) === SLOTS && choose(active()), 'each slot to have one replica');
+}
 
 /** As a rollout does. It gives the replica that is starting again, once another is active. */
 export async function restartLeader(replicas: readonly Replica[]): Promise<Replica> {
@@ -84,11 +93,18 @@ export async function restartLeader(replicas: readonly Replica[]): Promise<Repli
   return leader;
 }
 
+function startAndWait(replica: Replica): Promise<unknown> {
+  replica.start();
+  return until(() => replica.healthPort, 'a further replica to start');
+}
+
 export class Faults {
   /** How many requests each network fault has caught. */
   readonly hits: Record<string, number> = Object.fromEntries(Object.keys(networkFaults).map((name) => [name, 0]));
   /** Each of these struck the active replica. */
   readonly blows: Blows = { kill: 0, freeze: 0, partition: 0 };
+  /** With sharding, how often replicas were added and removed. */
+  readonly scalings: Record<string, number> = {};
 
   constructor(
     private readonly replicas: readonly Replica[],
@@ -114,7 +130,7 @@ export class Faults {
       const [name, fault] = round.pop() as [string, NetworkFault];
       // A standby that lags matters too: it may be the next to take over.
       const [isForAll, time] = [random.below(3) === 0, random.between(...duration)];
-      const victims = isForAll ? this.replicas : [await leaderOf(this.replicas)];
+      const victims = isForAll ? this.replicas : [await leaderOf(this.replicas, random)];
       this.write('fault', { name, time, processes: victims.map((victim) => victim.name) });
       for (const hits of await Promise.all(victims.map(({ proxy }) => fault(proxy, time))))
         this.hits[name] = (this.hits[name] ?? 0) + hits;
@@ -132,7 +148,7 @@ export class Faults {
       await leaderOf(this.replicas);
       const spent = Date.now() - last;
       await sleep(Math.max((deadline - Date.now()) / (total() + 1) - spent, LEAST_TERM));
-      const leader = await leaderOf(this.replicas);
+      const leader = await leaderOf(this.replicas, random);
       const others = (['freeze', 'partition'] as const).flatMap((blow) => Array<Blow>(owed(blow)).fill(blow));
       const mayKill = leader !== this.replicas[0] && owed('kill') > 0;
       const blow = mayKill && owed('kill') * 2 >= others.length ? 'kill' : (random.pick(others) ?? 'freeze');
@@ -140,6 +156,19 @@ export class Faults {
       await this.#deal(blow, leader, random);
       this.blows[blow]++;
     }
+  }
+
+  /** Starts and stops the replicas beyond the steady ones until `signal` is aborted, and leaves them running. */
+  async scale(random: Random, signal: AbortSignal): Promise<void> {
+    const extras = this.replicas.slice(STEADY_REPLICAS);
+    if (extras.length > 0) Object.assign(this.scalings, { 'replicas added': 0, 'replicas removed': 0 });
+    for (let extra = random.pick(extras); extra && !signal.aborted; extra = random.pick(extras)) {
+      const what = extra.isRunning ? 'replicas removed' : 'replicas added';
+      await (extra.isRunning ? extra.stop() : startAndWait(extra));
+      this.scalings[what] = (this.scalings[what] ?? 0) + 1;
+      await sleep(random.between(500, 4000));
+    }
+    await Promise.all(extras.filter(({ isRunning }) => !isRunning).map(startAndWait));
   }
 
   async #deal(blow: Blow, leader: Replica, random: Random): Promise<void> {
@@ -154,7 +183,7 @@ export class Faults {
       rules.push(leader.proxy.inject({}, { hold: 'request' }), leader.proxy.inject({}, { hold: 'events' }));
     }
     if (blow !== 'kill') {
-      await until(() => this.replicas.some((other) => other !== leader && other.isActive), 'a takeover');
+      await until(() => slotsOf(this.replicas.filter((other) => other !== leader)) === SLOTS, 'a takeover');
       await sleep(random.below(1000));
     }
     // What a frozen replica had sent reaches the server only now, long after its Lease has gone.

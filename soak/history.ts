@@ -71,18 +71,19 @@ export function historyOf(journal: readonly Line[]): History {
     if (!objects.has(uid)) objects.set(uid, { uid, runs: [], seen: [], stored: [], noticed: [] });
     return known(objects, uid);
   };
-  let latest: Term | undefined;
+  const latest = new Map<number | undefined, Term>();
   let isOutage = false;
   for (const line of lines) {
     if (line.type === 'outage' || line.type === 'active') isOutage = line.type === 'outage';
     if (line.type === 'active') {
       const term = { ...line, lastWork: line.at };
-      if (latest) latest.next = term;
+      const former = latest.get(line.slot);
+      if (former) former.next = term;
       terms.set(line.term, term);
-      latest = term;
+      latest.set(line.slot, term);
     } else if (line.type === 'start') {
       const run = { ...line, term: terms.get(line.term), stepLines: [] };
-      if (run.term === latest && latest) latest.lastWork = line.at;
+      if (run.term && !run.term.next) run.term.lastWork = line.at;
       runs.set(line.run, run);
       objectOf(line).runs.push(run);
     } else if (line.type === 'step') known(runs, line.run).stepLines.push(line);

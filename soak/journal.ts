@@ -4,19 +4,19 @@ import type { Store, Version } from './subjects.js';
 
 export type HandlerName = 'provision' | 'resize' | 'follow' | 'cleanUp' | 'mirror';
 
-/** What a replica writes. Its lines also name its `process`, and the `term` that it was last active in. */
+/** What a replica writes. Its lines also name its `process`. */
 export interface ReplicaLines {
-  /** It has taken the Lease; it has noticed the loss of it. */
-  active: unknown;
+  /** It has taken the Lease, or with sharding a slot; it has noticed the loss of the Lease. */
+  active: { term: string; slot?: number | undefined };
   lost: { msg: string };
-  start: { run: string; uid: string; handler: HandlerName; from?: Version; to: Version };
+  start: { run: string; term: string; uid: string; handler: HandlerName; from?: Version; to: Version };
   step: { run: string; step: string };
   /** `steps` has the result that each step gave, which is the name of the run that did it. */
   end: { run: string; outcome: 'returned' | 'failed' | 'aborted'; steps: Record<string, string> };
   /** The runtime has reported that run's outcome, and still held the Lease. */
   settled: { run: string };
   /** It has heard of a deletion while active. */
-  noticed: { uid: string; resourceVersion: string };
+  noticed: { term: string; uid: string; resourceVersion: string };
   /** In use after a collection. */
   heap: { bytes: number };
   log: { level: string; msg: string } & Record<'object' | 'handler' | 'stack', unknown>;
@@ -59,7 +59,7 @@ interface DriverLines {
 }
 
 export type Lines = DriverLines & {
-  [Type in keyof ReplicaLines]: ReplicaLines[Type] & { process: string; term: string };
+  [Type in keyof ReplicaLines]: ReplicaLines[Type] & { process: string };
 };
 
 export type Line<Type extends keyof Lines = keyof Lines> = { [T in Type]: { type: T; at: number } & Lines[T] }[Type];

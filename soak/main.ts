@@ -1,4 +1,4 @@
-// npm run soak [-- --short] [--keep] [--seed TEXT] [--seconds N] [--objects N] [--blows N] [--lease MS] [--disasters A,B]
+// npm run soak [-- --short] [--sharding] [--keep] [--seed TEXT] [--seconds N] [--objects N] [--blows N] [--lease MS] [--disasters A,B]
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -19,6 +19,17 @@ const forms = {
     silence: 30_000,
     gap: 15_000,
   },
+  sharded: {
+    seconds: 180,
+    objects: 200,
+    blows: 6,
+    editsPerSecond: 8,
+    lease: 5000,
+    lanes: 1,
+    faults: { duration: [500, 3000], rest: 1500 },
+    silence: 10_000,
+    gap: 6000,
+  },
   short: {
     seconds: 18,
     objects: 24,
@@ -35,6 +46,7 @@ const forms = {
 const text = { type: 'string' } as const;
 const {
   short,
+  sharding = false,
   keep,
   seed = '1',
   disasters: wanted,
@@ -42,6 +54,7 @@ const {
 } = parseArgs({
   options: {
     short: { type: 'boolean' },
+    sharding: { type: 'boolean' },
     keep: { type: 'boolean' },
     seed: text,
     disasters: text,
@@ -53,7 +66,7 @@ const {
 }).values;
 const form = {
   disasters: someOf('disasters', wanted, Object.keys(disasters)),
-  ...forms[short ? 'short' : 'whole'],
+  ...forms[short ? 'short' : sharding ? 'sharded' : 'whole'],
   ...Object.fromEntries(Object.entries(sizes).map(([flag, value]) => [flag, wholeNumber(flag, value)])),
 };
 
@@ -63,7 +76,7 @@ const say = (what: string) => console.error(`${process.uptime().toFixed(0).padSt
 say(`Seed ${seed}, ${form.objects} objects, at least ${form.seconds} s. The journal is ${journalPath}`);
 
 const blows = { kill: form.blows, freeze: form.blows, partition: Math.ceil(form.blows / 4) };
-const { counts, violations } = await soak({ ...form, blows, seed, journalPath, say });
+const { counts, violations } = await soak({ ...form, blows, sharding, seed, journalPath, say });
 say('Done');
 
 for (const [heading, figures] of Object.entries(counts)) {

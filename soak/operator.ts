@@ -13,7 +13,10 @@ import {
   TemporaryError,
 } from '../runtime/index.js';
 import { ConfigMap, Secret } from '../runtime/k8s/index.js';
-import { type RunningOperator, startOperator } from '../runtime/start.js';
+import { type KubeObject, keyOf } from '../runtime/kube/object.js';
+import type { Term } from '../runtime/peering/gate.js';
+import { BySlot } from '../runtime/peering/slots.js';
+import { startOperator } from '../runtime/start.js';
 import type { LogRecord } from '../runtime/telemetry/log.js';
 import { type HandlerName, openJournal, type ReplicaLines } from './journal.js';
 import { chanceOf } from './random.js';
@@ -39,13 +42,14 @@ interface Tools {
 }
 
 const [journal = '', name = '', seed = '', ...flags] = process.argv.slice(2);
-let [terms, runs] = [0, 0];
-let replica: RunningOperator | undefined;
-const termNow = () => `${name}/${terms}`;
-const write = openJournal<ReplicaLines>(journal, () => ({ process: name, term: termNow() }));
+let [terms, runs, slots] = [0, 0, 0];
+/** The latest, with their names in the journal. */
+const latestTerms = new BySlot<{ readonly id: string; readonly term: Term }>();
+const termOf = ({ metadata }: KubeObject) => latestTerms.of(keyOf(metadata));
+const write = openJournal<ReplicaLines>(journal, () => ({ process: name }));
 const tell = (message: Message) => process.send?.(message);
 /** The runs that have ended, until the runtime reports them. */
-const unreported = new Map<string, { run: string }>();
+const unreported = new Map<string, { run: string; term: Term | undefined }>();
 
 /** Wraps a handler so that it is recorded, takes some time, and now and then fails. */
 const recorded =
@@ -56,7 +60,8 @@ const recorded =
   async (context: C) => {
     const { object, old, signal, attempt } = context;
     const { uid, namespace } = object.metadata;
-    const about = { term: termNow(), run: `${name}#${++runs}` };
+    const { id = 'none', term } = termOf(object) ?? {};
+    const about = { term: id, run: `${name}#${++runs}` };
     const to = versionOf(object);
     write('start', { ...about, uid, handler, from: old && versionOf(old), to });
 
@@ -81,7 +86,8 @@ const recorded =
       outcome = 'returned';
     } finally {
       write('end', { ...about, outcome: signal.aborted ? 'aborted' : outcome, steps });
-      if (!signal.aborted) unreported.set(`${object.kind} ${namespace}/${object.metadata.name} ${handler}`, about);
+      if (!signal.aborted)
+        unreported.set(`${object.kind} ${namespace}/${object.metadata.name} ${handler}`, { ...about, term });
     }
   };
 
@@ -115,7 +121,8 @@ function handlersOf({ kind, store, body }: Subject): Record<string, Handler> {
     cleanUp: on.delete(kind, options('cleanUp'), recorded('cleanUp', inSteps)),
     notice: on.event(kind, { id: `notice-${store}`, labels }, ({ type, object }) => {
       const { uid, resourceVersion } = object.metadata;
-      if (type === 'DELETED' && replica?.host.isActive()) write('noticed', { uid, resourceVersion });
+      const latest = termOf(object);
+      if (type === 'DELETED' && latest?.term.isHeld) write('noticed', { uid, resourceVersion, term: latest.id });
     }),
   };
 }
@@ -136,19 +143,11 @@ const mirror = on.reconcile(
 );
 
 function logSink({ level, msg, kind, object, handler, stack }: LogRecord): void {
-  if (msg.startsWith('Active as')) {
-    terms++;
-    unreported.clear();
-    write('active', {});
-    tell({ active: true });
-  } else if (msg.startsWith('Stopped handling')) {
-    write('lost', { msg });
-    tell({ active: false });
-  }
+  if (msg.startsWith('Stopped handling')) write('lost', { msg });
   if (/^(Succeeded|Attempt \d+ failed)/.test(msg)) {
     const key = `${kind} ${object} ${String(handler).split('-')[0]}`;
     const about = unreported.get(key);
-    if (about && replica?.host.isActive()) write('settled', about);
+    if (about?.term?.isHeld) write('settled', { run: about.run });
     unreported.delete(key);
   }
   if (!/^Succeeded|as planned$/.test(msg)) write('log', { level, msg, object, handler, stack });
@@ -163,15 +162,29 @@ const definition = definitionOf(
     handlers: [...subjects.map(handlersOf), { mirror }],
   }),
 );
-replica = await startOperator(definition, resolveSettings(definition.settings, {}, settingsFromFlags(flags)), {
+const replica = await startOperator(definition, resolveSettings(definition.settings, {}, settingsFromFlags(flags)), {
   logSink,
 });
+const begin = replica.manager.begin.bind(replica.manager);
+replica.manager.begin = (begun) => {
+  for (const term of begun) {
+    const id = `${name}/${++terms}`;
+    latestTerms.set(term.slot, { id, term });
+    write('active', { term: id, slot: term.slot });
+  }
+  begin(begun);
+};
+setInterval(() => {
+  if (slots === replica.gate.slots) return;
+  ({ slots } = replica.gate);
+  tell({ slots });
+}, 20);
 replica.handle.done.then(
   () => process.exit(0),
   (error) => process.stderr.write(messageOf(error), () => process.exit(1)),
 );
 process.on('message', (request) => {
-  if (request === 'stop') return void replica?.handle.stop();
+  if (request === 'stop') return void replica.handle.stop();
   globalThis.gc?.();
   write('heap', { bytes: process.memoryUsage().heapUsed });
 });

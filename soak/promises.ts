@@ -1,8 +1,8 @@
 // The promises about handlers, checked against the journal.
 //
 // A run counts as running until its result is stored. It may be repeated only in a later term, and only if the runtime
-// had not reported it and the API server did not have its result when that term began. In a soak a term ends only by a
-// kill or a lost Lease.
+// had not reported it and the API server did not have its result when that term began. With sharding, each slot has terms
+// of its own.
 import {
   compare,
   type History,

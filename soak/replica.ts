@@ -8,11 +8,12 @@ export interface ReplicaOptions {
   readonly seed: string;
   /** The Lease's duration in milliseconds. A busy machine needs a longer one, and the timeouts grow with it. */
   readonly lease: number;
+  readonly sharding: boolean;
 }
 
 /** What the operator's process tells the driver. */
 export interface Message {
-  active?: boolean;
+  slots?: number;
   healthPort?: number;
 }
 
@@ -20,7 +21,8 @@ const script = new URL('operator.js', import.meta.url);
 
 /** A place for an operator process, behind a fault proxy of its own. */
 export class Replica {
-  isActive = false;
+  /** How many it holds: without sharding, all or none. */
+  slots = 0;
   isFrozen = false;
   healthPort: number | undefined;
   #child: ChildProcess | undefined;
@@ -38,6 +40,14 @@ export class Replica {
     return `${this.label}${this.#starts}`;
   }
 
+  get isActive(): boolean {
+    return this.slots > 0;
+  }
+
+  get isRunning(): boolean {
+    return this.#child !== undefined;
+  }
+
   start(): void {
     this.#starts++;
     const timeout = Math.max(this.options.lease * 0.6, 3000);
@@ -49,6 +59,7 @@ export class Replica {
       '--concurrency=8',
       '--health-port=0',
       '--log-level=debug',
+      ...(this.options.sharding ? ['--sharding'] : []),
     ];
     const child = fork(script, [this.options.journalPath, this.name, this.options.seed, ...flags], {
       execArgv: ['--expose-gc'],
@@ -57,8 +68,8 @@ export class Replica {
     this.#child = child;
     let stderr = '';
     child.stderr?.on('data', (text) => (stderr += text));
-    child.on('message', ({ active = this.isActive, healthPort = this.healthPort }: Message) => {
-      if (this.#child === child) [this.isActive, this.healthPort] = [active, healthPort];
+    child.on('message', ({ slots = this.slots, healthPort = this.healthPort }: Message) => {
+      if (this.#child === child) [this.slots, this.healthPort] = [slots, healthPort];
     });
     child.once('close', (status) => {
       if (this.#child !== child) return;
@@ -119,7 +130,8 @@ export class Replica {
   #forget(): ChildProcess | undefined {
     const child = this.#child;
     this.#child = this.healthPort = undefined;
-    this.isActive = this.isFrozen = this.#mayExit = false;
+    this.slots = 0;
+    this.isFrozen = this.#mayExit = false;
     return child;
   }
 }

@@ -12,7 +12,7 @@ import {
 import { until } from '../test/support/until.js';
 import { breaksSilence, checkCluster, checkFired, checkResources, checkSilence, heapByQuarter } from './aftermath.js';
 import { disasters, type Scene } from './disasters.js';
-import { type Blows, Faults, networkFaults, type Pace, restartLeader } from './faults.js';
+import { type Blows, Faults, networkFaults, type Pace, restartLeader, STEADY_REPLICAS } from './faults.js';
 import { openJournal, readJournal, type Write } from './journal.js';
 import type { Verdict, Violation } from './promises.js';
 import { randomStream } from './random.js';
@@ -112,7 +112,7 @@ class Soak {
     this.violations.push(
       ...checkResources({ heap, sockets: this.#sockets }),
       ...checkFired(Object.fromEntries(EXERCISED.map((name) => [name, counts[name] ?? 0]))),
-      ...checkFired({ ...workload.counts, ...faults.hits, ...faults.blows }, options.blows),
+      ...checkFired({ ...workload.counts, ...faults.hits, ...faults.blows, ...faults.scalings }, options.blows),
     );
     return {
       violations: [...new Map(this.violations.map((violation) => [violation.message, violation])).values()],
@@ -120,6 +120,7 @@ class Soak {
         Workload: workload.counts,
         'Blows to the active replica': {
           ...faults.blows,
+          ...faults.scalings,
           'terms in all': journal.filter(({ type }) => type === 'active').length,
         },
         'Requests caught by the proxies': faults.hits,
@@ -160,7 +161,11 @@ class Soak {
     });
     try {
       const faulting = Promise.all([striking, ...disturbing]).then(() => calm.abort());
-      await Promise.all([workload.churn(editsPerSecond, signal), faulting]);
+      await Promise.all([
+        workload.churn(editsPerSecond, signal),
+        faulting,
+        faults.scale(randomStream(seed, 'scaling'), signal),
+      ]);
     } finally {
       calm.abort();
       for (const gauge of gauges) clearTimeout(gauge);
@@ -225,7 +230,7 @@ class Soak {
   }
 }
 
-/** Runs three replicas through a storm and disasters on a control plane of their own, and gives the counts and the broken promises. */
+/** Runs replicas through a storm and disasters on a control plane of their own, and gives the counts and the broken promises. */
 export async function soak(options: SoakOptions): Promise<Outcome> {
   const plane = await startControlPlane({ controllerManager: true });
   const client = await connect({ kubeconfig: plane.kubeconfig });
@@ -237,7 +242,7 @@ export async function soak(options: SoakOptions): Promise<Outcome> {
   try {
     await applyManifests(client, manifests);
     await run.witness.start();
-    for (const label of ['a', 'b', 'c']) {
+    for (const label of ['a', 'b', 'c', 'd', 'e'].slice(0, options.sharding ? undefined : STEADY_REPLICAS)) {
       const proxy = await startFaultProxy(plane.kubeconfig);
       run.replicas.push(new Replica(label, proxy, run.write, options));
     }
