@@ -7,7 +7,7 @@ import type { ObjectHandler, ReconcileHandler } from '../handlers/handler.js';
 import type { Host } from '../handlers/host.js';
 import { type Api, resourceOf } from '../kube/api.js';
 import { ApiError, hasCode } from '../kube/api-error.js';
-import { resourceName, type SomeKind } from '../kube/kind.js';
+import { kindKey, resourceName, type SomeKind } from '../kube/kind.js';
 import { isApplyBy, type ManagedFieldsEntry, managedFieldsPatch, withEntriesHandedTo } from '../kube/managed-fields.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
 import { viewOfObject } from '../state/form.js';
@@ -30,7 +30,7 @@ type Make = () => Input | Promise<Input>;
 
 /** No object has this version, so an apply that names it can create one and cannot overwrite one. */
 const NO_VERSION = '1';
-const MOST_TRIES = 4;
+const MOST_TRIES = 8;
 
 /** `children` for one run of a handler. */
 export class ChildClient implements Children {
@@ -110,11 +110,16 @@ export class ChildClient implements Children {
     const create = async (): Promise<KubeObject> => {
       const count = this.#pace(child, 'ensured', undefined);
       const input = await make();
-      const made = await this.owners.ownership
-        .write(child, () => this.api.create(kind, wantedOf(this.#author, child, input, undefined).manifest))
-        .catch(
-          async (error) => (hasCode(error, 409) && (await this.api.get(kind, child.ref))) || Promise.reject(error),
+      let made: KubeObject;
+      try {
+        made = await this.owners.ownership.write(child, () =>
+          this.api.create(kind, wantedOf(this.#author, child, input, undefined).manifest),
         );
+      } catch (error) {
+        const first = hasCode(error, 409) && (await this.api.get(kind, child.ref));
+        if (first) return first;
+        throw error;
+      }
       count(made);
       // Its content may be random, as a password is, so a second making must leave a trace.
       logFor(this.host.log, this.object, this.handler.id).info(
@@ -128,7 +133,15 @@ export class ChildClient implements Children {
   }
 
   async prune(): Promise<void> {
-    await prune(this.owners, this.api, this.handler as ReconcileHandler, this.object, this.#applied, this.ownPatches);
+    await prune(
+      this.owners,
+      this.api,
+      this.handler as ReconcileHandler,
+      this.object,
+      this.#applied,
+      this.ownPatches,
+      this.#author,
+    );
   }
 
   async #place(
@@ -183,12 +196,19 @@ export class ChildClient implements Children {
     return this.owners.ownership.claim(child, maker, live, this.owners.formerOwnerOf(live));
   }
 
+  get #siblings(): ObjectHandler[] {
+    const { kind, id } = this.handler;
+    const watched = this.host.definition.kinds.find((other) => kindKey(other.kind) === kindKey(kind));
+    return watched ? [...watched.queued, ...watched.background, ...watched.events].filter((it) => it.id !== id) : [];
+  }
+
   get #author(): Author {
     return {
       prefix: this.host.settings.prefix,
       handler: this.handler,
       object: this.object,
       ownership: this.owners.ownership,
+      siblings: this.#siblings,
     };
   }
 
@@ -212,8 +232,9 @@ export class ChildClient implements Children {
     }
 
     const count = this.#pace(child, wanted.digest, live);
-    if (live && handed) await api.patch(child.kind, child.ref, managedFieldsPatch(live, handed));
-    const guard = live ? { uid: live.metadata.uid } : { resourceVersion: NO_VERSION };
+    const latest = live && handed ? await api.patch(child.kind, child.ref, managedFieldsPatch(live, handed)) : live;
+    // The claim holds for this version only. If the child has been orphaned since, the apply would tie it again.
+    const guard = { uid: live?.metadata.uid, resourceVersion: latest?.metadata.resourceVersion ?? NO_VERSION };
     const applied = await owners.ownership.write(child, () => {
       wanted = wantedOf(this.#author, child, input, live);
       return applyOverObstacles(api, fieldManager, child, overlay(wanted.manifest, { metadata: guard }));
@@ -239,14 +260,22 @@ export class ChildClient implements Children {
   async #noteEnsured(child: Child, live: KubeObject): Promise<KubeObject> {
     const { prefix } = this.host.settings;
     const { key, mark } = placeOfMark(live, prefix, resourceName(this.handler.kind), this.handler.id);
-    const isInherited = marksOn(live, prefix).some(
-      ({ uid, by }) => uid === this.object.metadata.uid && by !== this.handler.id,
-    );
+    const marks = marksOn(live, prefix);
+    const isInherited = marks.some(({ uid, by }) => uid === this.object.metadata.uid && by !== this.handler.id);
     if (isInherited) this.owners.ensured.set(live.metadata.uid, markOf(this.#author, child));
-    const isMarked = mark ? !child.keep || mark.keep : !(child.adopt || child.retain || (child.keep && isInherited));
-    if (isMarked) return live;
+    const isNeeded = mark ? child.keep && !mark.keep : child.adopt || child.retain || (child.keep && isInherited);
+    // Without a mark of this handler's, the prune of another would delete it.
+    const isShared =
+      !mark &&
+      marks.some(({ uid, by }) => uid !== this.object.metadata.uid || this.#siblings.some(({ id }) => id === by));
+    if (!isNeeded && !isShared) return live;
     const annotations = { [key]: JSON.stringify(mark ? { ...mark, keep: true } : markOf(this.#author, child)) };
-    return this.api.patch(child.kind, child.ref, { metadata: { uid: live.metadata.uid, annotations } });
+    return (
+      this.api
+        .patch(child.kind, child.ref, { metadata: { uid: live.metadata.uid, annotations } })
+        // Roles that were written for an earlier release may allow no patch.
+        .catch((error) => (hasCode(error, 403) && !isNeeded ? live : Promise.reject(error)))
+    );
   }
 
   /** Throws if the write must wait. Otherwise, call what it returns with the server's answer. */

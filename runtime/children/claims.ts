@@ -28,7 +28,7 @@ export interface Maker extends ObjectRef {
 
 export const nameOf = (maker: Omit<Maker, 'uid'>): string => `${maker.resource}/${keyOf(maker)}`;
 
-function makerIn(of: string): Omit<Maker, 'uid'> {
+export function makerIn(of: string): Omit<Maker, 'uid'> {
   const [resource = '', ...key] = String(of).split('/');
   const [name = '', namespace] = key.reverse();
   return { resource, name, namespace };

@@ -56,12 +56,14 @@ export function verdictOn(
   const marks = children.flatMap((child) => marksFor(former, child)).filter(({ by, type }) => by === former.id && type);
   // Any other sort of handler does not run again under a new name, to say what it wants.
   if (marks.some(({ type }) => type !== 'reconcile')) return undefined;
-  const successors = running.filter(({ id }) => children.some((child) => isSuccessor(former, id, child)));
+  const successors = running.filter(
+    ({ id }) =>
+      !marks.some(({ beside }) => beside?.includes(id)) && children.some((child) => isSuccessor(former, id, child)),
+  );
   const isKnown = marks.length > 0 && areAll;
   if (!isKnown && successors.length === 0) return undefined;
-  // That an unrelated handler prunes says nothing of children whose own handler did not.
-  const candidates = isKnown && marks.every(({ prune }) => prune) ? running : successors;
-  return { pruners: candidates.filter(({ prune }) => prune) };
+  // With no successor it may be a handler of a later release, which a rollback has taken away for now.
+  return { pruners: successors.filter(({ prune }) => prune) };
 }
 
 /** The child's entries, such that an empty apply removes the handler's fields. Undefined unless another applies it. */

@@ -17,9 +17,10 @@ export interface ChildMark {
   readonly applied?: string | undefined;
   /** A digest of which fields it set, left by an earlier release. It stays until the handler sets other fields. */
   readonly shape?: string;
-  /** The handler's type and whether it prunes, which that release did not record. */
+  /** The handler's type, which that release did not record. */
   readonly type?: string;
-  readonly prune?: true | undefined;
+  /** The kind's other reconcile handlers when it first marked the child. None of them is this one under a new name. */
+  readonly beside?: readonly string[] | undefined;
   readonly keep?: true | undefined;
   /** The handler has had its one chance to remove an earlier operator's fields. */
   readonly adopt?: true | undefined;

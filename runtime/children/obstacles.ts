@@ -1,6 +1,6 @@
 // An apply leaves alone what its manager does not hold, and the server may refuse the two together: a port of the same
 // name, or the default `rollingUpdate` beside `Recreate`. Such fields are handed to the manager, whose apply removes them.
-import { equal, isObject, type JsonObject, own } from '../diff/json.js';
+import { equal, isObject, type JsonObject, overlay, own } from '../diff/json.js';
 import type { Api } from '../kube/api.js';
 import { type ApiErrorCause, hasCode } from '../kube/api-error.js';
 import { type FieldSet, stepOf, stepsToItems } from '../kube/field-set.js';
@@ -101,8 +101,11 @@ export async function applyOverObstacles(
     const live = await api.get(kind, ref);
     const paths = live?.metadata.uid === wanted.metadata.uid ? obstaclesIn(live, wanted, error.causes) : [];
     if (!live || paths.length === 0) throw error;
-    const handed = await api.patch(kind, ref, managedFieldsPatch(live, withFieldsHandedTo(manager, live, paths)));
-    return api.apply(kind, wanted).catch(async (refusal) => {
+    // The patch fails with 409 unless the child is still the version that the apply was for.
+    const applied = { ...live, metadata: { ...live.metadata, resourceVersion: wanted.metadata.resourceVersion ?? '' } };
+    const handed = await api.patch(kind, ref, managedFieldsPatch(applied, withFieldsHandedTo(manager, live, paths)));
+    const { resourceVersion } = handed.metadata;
+    return api.apply(kind, overlay(wanted, { metadata: { resourceVersion } })).catch(async (refusal) => {
       // They were not the only cause, so they go back, or a later apply would remove them for nothing.
       await api.patch(kind, ref, managedFieldsPatch(handed, managedFieldsOf(live) ?? [])).catch(() => {});
       throw refusal;

@@ -16,8 +16,10 @@ import { WritePacer } from './pacing.js';
 interface Made {
   readonly kind: SomeKind;
   readonly ref: ObjectRef & { readonly uid: string };
-  /** It is marked `keep`, another handler applies it too, or it is on its way out. */
+  /** It is marked `keep`, is retained, or is on its way out. */
   readonly isKept: boolean;
+  /** It has the mark of another handler too. */
+  readonly isShared: boolean;
 }
 
 const MOST_APPLIES = 10_000;
@@ -140,7 +142,8 @@ export class OwnerIndex {
         {
           kind,
           ref,
-          isKept: Boolean(mark.keep || marks.length > 1 || deletionTimestamp || isRetained(object, prefix)),
+          isShared: marks.length > 1,
+          isKept: Boolean(mark.keep || deletionTimestamp || isRetained(object, prefix)),
         },
       ]),
     );

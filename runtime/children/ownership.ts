@@ -6,7 +6,7 @@ import { TemporaryError } from '../handlers/failure.js';
 import type { Host } from '../handlers/host.js';
 import { type Api, createApi, resourceOf } from '../kube/api.js';
 import { ApiError, hasCode } from '../kube/api-error.js';
-import { kindKey, type SomeKind } from '../kube/kind.js';
+import { kindKey, resourceName, type SomeKind } from '../kube/kind.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
 import type { Propagation } from '../kube/propagation.js';
 import { discover, type RequestOptions } from '../kube/resource.js';
@@ -17,8 +17,18 @@ import type { EventRecorder } from '../telemetry/events.js';
 import { logFor } from '../telemetry/log.js';
 import type { Cache } from '../watch/cache.js';
 import type { AnyKind, Child } from './child.js';
-import { type Binding, claimOn, isBoundAs, type Maker, ownerUidOf, type Ties, takeBackPatch, tied } from './claims.js';
-import { childRecord, isRetained, ownerLabel, remoteOwnerAnnotation } from './marks.js';
+import {
+  type Binding,
+  claimOn,
+  isBoundAs,
+  type Maker,
+  makerIn,
+  ownerUidOf,
+  type Ties,
+  takeBackPatch,
+  tied,
+} from './claims.js';
+import { type ChildMark, childRecord, isRetained, ownerLabel, remoteOwnerAnnotation } from './marks.js';
 import { assertFree } from './options/adopt.js';
 
 type Tie = Pick<Child, 'kind' | 'ref' | 'owner'> & Partial<Pick<Child, 'adopt' | 'retain'>>;
@@ -213,6 +223,17 @@ export class Ownership {
       signal: this.terms.of(keyOf(metadata))?.over,
     });
     return live?.metadata.uid === metadata.uid ? live : undefined;
+  }
+
+  /** Whether the object that a mark was made for is known to be gone. */
+  async isGone({ of, uid }: ChildMark): Promise<boolean> {
+    const maker = makerIn(of);
+    const cache = [...this.caches.values()].find(({ kind }) => resourceName(kind) === maker.resource);
+    if (!cache || cache.snapshot(keyOf(maker))?.uid === uid) return false;
+    return cache.resource.get(maker).then(
+      (live) => live?.metadata.uid !== uid,
+      (error) => (hasCode(error, 403) ? false : Promise.reject(error)),
+    );
   }
 
   /** The cache may lag, and a new tie to an owner that is orphaning its children would get the child deleted. */

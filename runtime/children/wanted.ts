@@ -2,7 +2,7 @@
 import { digest, fieldManagersOf } from '../common/names.js';
 import { covers, shapeOf } from '../diff/covers.js';
 import { clone, isObject } from '../diff/json.js';
-import type { ObjectHandler, ReconcileHandler } from '../handlers/handler.js';
+import type { ObjectHandler } from '../handlers/handler.js';
 import { withoutStringData } from '../kube/apply.js';
 import { resourceName } from '../kube/kind.js';
 import { isApplyBy, managedFieldsOf } from '../kube/managed-fields.js';
@@ -17,6 +17,8 @@ export interface Author {
   readonly handler: ObjectHandler;
   readonly object: KubeObject;
   readonly ownership: Ownership;
+  /** The other handlers of the kind. */
+  readonly siblings: readonly ObjectHandler[];
 }
 
 export interface Wanted {
@@ -35,14 +37,17 @@ const sorted = (_: string, value: unknown): unknown =>
 /** The order of keys does not count. */
 export const digestOf = (value: unknown): string => digest(JSON.stringify(value, sorted));
 
-export const markOf = ({ handler, object }: Author, { keep, adopt }: Child): ChildMark => ({
+const idsOf = (handlers: readonly ObjectHandler[]): string[] | undefined =>
+  handlers.length > 0 ? handlers.map(({ id }) => id) : undefined;
+
+export const markOf = ({ handler, object, siblings }: Author, { keep, adopt }: Child): ChildMark => ({
   by: handler.id,
   of: `${resourceName(handler.kind)}/${keyOf(object.metadata)}`,
   uid: object.metadata.uid,
   type: handler.type,
-  prune: (handler.type === 'reconcile' && (handler as ReconcileHandler).prune) || undefined,
   keep: keep || undefined,
   adopt: adopt || undefined,
+  beside: idsOf(siblings.filter(({ type }) => type === 'reconcile')),
 });
 
 export function wantedOf(author: Author, child: Child, input: Input, live: KubeObject | undefined): Wanted {
@@ -57,7 +62,8 @@ export function wantedOf(author: Author, child: Child, input: Input, live: KubeO
     return clone({ ...content, metadata: { ...child.ref, finalizers, ...ties } });
   };
 
-  const mark = markOf(author, child);
+  // Once written it stays, so that a new handler costs no write of every child.
+  const mark = { ...markOf(author, child), ...(liveMark && { beside: liveMark.beside }) };
   const whole = manifestWith(mark);
   const wholeDigest = digestOf(whole);
   const isAsBeforeUpgrade =

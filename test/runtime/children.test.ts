@@ -199,6 +199,36 @@ test.concurrent('a child of a kind that has handlers itself is no copy once it i
   expect(messages(t).filter((message) => message.startsWith('Took back'))).toEqual([]);
 });
 
+test.concurrent('ensure does not claim to have made what was there first', async (context) => {
+  const w = await newWorld(context);
+  const sync = on.reconcile(Widget, async ({ object, children }) => {
+    const labels = { [`${w.name}.opgen.dev/owner`]: object.metadata.uid };
+    await children.ensure(ConfigMap, 'raced', () => w.make(ConfigMap, 'raced', {}, { labels }).then(() => ({})));
+    await children.ensure(ConfigMap, 'new', () => ({}));
+  });
+  const t = await w.start({ sync });
+  await w.make(Widget, 'a').then(() => t.settle());
+  expect(messages(t).filter((message) => message.startsWith('Made'))).toEqual([expect.stringContaining('/new')]);
+});
+
+test.concurrent('an apply does not tie an orphaned child again, although no watch has told of that', async (context) => {
+  const w = await newWorld(context);
+  const [via, runs] = [await w.proxy(), { begun: 0, ended: 0 }];
+  const sync = on.reconcile(Widget, { owns: [ConfigMap] }, async ({ children }) => {
+    await children.apply(ConfigMap, { metadata, data: { run: `${++runs.begun}` } }).finally(() => runs.ended++);
+  });
+  const t = await w.start({ sync }, { via });
+  const widget = await w.make(Widget, 'a');
+  await t.settle();
+  for (const resource of ['widgets', 'configmaps']) via.inject({ resource }, { hold: 'events' });
+  // As the garbage collector does it.
+  await w.api.delete(Widget, widget.metadata, { propagation: 'orphan' });
+  const orphaned = await w.edit(ConfigMap, 'child', { metadata: { ownerReferences: null } });
+  sync.trigger(widget.metadata);
+  await until(() => runs.ended === 2);
+  expect(await w.read(ConfigMap, 'child')).toEqual(orphaned);
+});
+
 describe.concurrent('pruning', () => {
   const listing = (after = async (_) => {}) => ({
     sync: on.reconcile(Widget, { owns: [ConfigMap], prune: true }, async (run) => {
@@ -225,6 +255,39 @@ describe.concurrent('pruning', () => {
     held.remove();
     await standby.settle();
     expect(await w.read(ConfigMap, 'new')).toEqual(made);
+  });
+
+  test.for(['apply', 'ensure'])('spares a child until a second handler stops its %s too', async (call, context) => {
+    const w = await newWorld(context);
+    const asking = (id, call) =>
+      on.reconcile(Widget, { id, owns: [ConfigMap], prune: true }, async ({ object, children }) => {
+        if (!object.spec[id]) return;
+        await (call === 'apply'
+          ? children.apply(ConfigMap, { metadata })
+          : children.ensure(ConfigMap, 'child', () => ({})));
+      });
+    const t = await w.start([asking('first', 'apply'), asking('second', call)]);
+    await w.make(Widget, 'a', { spec: { first: true, second: true } }).then(() => t.settle());
+    const { uid } = (await w.read(ConfigMap, 'child')).metadata;
+    await w.expectNoWrites(t, () => t.restart());
+    await w.edit(Widget, 'a', { spec: { first: false } }).then(() => t.settle());
+    expect((await w.read(ConfigMap, 'child')).metadata.uid).toBe(uid);
+    await w.edit(Widget, 'a', { spec: { second: false } }).then(() => t.settle());
+    expect([await namesOf(w), problemsOf(t)]).toEqual([[], []]);
+  });
+
+  test('is not held back by the mark of an object that is gone', async (context) => {
+    const w = await newWorld(context);
+    const owner = await w.make(Secret, 'owner');
+    const asking = (id) =>
+      on.reconcile(Widget, { id, name: id, owns: [ConfigMap], prune: true }, async ({ object, children }) => {
+        if (!object.spec.isDone) await children.apply(ConfigMap, { metadata }, { owner });
+      });
+    const t = await w.start(['a', 'b'].map(asking));
+    for (const name of ['a', 'b']) await w.make(Widget, name, { spec: {} }).then(() => t.settle());
+    await w.remove(Widget, 'b');
+    await w.edit(Widget, 'a', { spec: { isDone: true } }).then(() => t.settle());
+    expect([await namesOf(w), problemsOf(t)]).toEqual([[], []]);
   });
 
   test('does not follow a run that is waiting, which is no failure', async (context) => {
@@ -442,14 +505,14 @@ describe.concurrent('a renamed handler', () => {
   });
 
   test.for([
-    ['loses its children if it pruned', true, ['kept']],
-    ['keeps its children if it did not prune', false, ['child', 'dropped', 'ensured', 'kept']],
-  ])('that has no successor %s', async ([, prune, names], context) => {
+    ['does something else', async () => {}],
+    ['ran beside it, and agrees on a field', after],
+  ])('keeps its children, as after a rollback, if the handler that is left %s', async ([, fn], context) => {
     const w = await newWorld(context);
-    const first = () => ({ old: on.reconcile(Widget, { ...options, prune }, before) });
-    await runOnce(w, 'this release', first, () => w.make(Widget, 'a'));
-    await (await w.start({ unrelated: on.reconcile(Widget, options, () => {}) })).settle();
-    expect(await namesOf(w)).toEqual(names);
+    const both = () => ({ old: on.reconcile(Widget, options, before), other: on.reconcile(Widget, options, fn) });
+    await runOnce(w, 'this release', both, () => w.make(Widget, 'a'));
+    await (await w.start({ other: on.reconcile(Widget, options, fn) })).settle();
+    expect(await namesOf(w)).toEqual(['child', 'dropped', 'ensured', 'kept']);
   });
 
   test('keeps a copy of its child', async (context) => {
