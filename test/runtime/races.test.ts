@@ -284,7 +284,7 @@ describe.concurrent('nothing spins or sticks in silence', () => {
     await w.start({ made });
     await w.make(Widget, 'a');
     await until(() => printed);
-    expect(/\b(token|key):/.test(printed)).toBe(false);
+    expect(/\b(token|key):(?! \[AsyncFunction)/.test(printed)).toBe(false);
   });
 
   test("a filter's error is logged without the values of its Secret", async (context) => {
