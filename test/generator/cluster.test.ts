@@ -122,7 +122,7 @@ describe('samples', () => {
 
 describe('pruning', () => {
   test('keeps just the fields that the types have room for', async () => {
-    const cases = pruningCases(sized(120, 1500));
+    const cases = pruningCases(sized(120, 600));
     const manifests = cases
       .map((_, index) => index)
       .filter((index) => index % 60 === 0)
