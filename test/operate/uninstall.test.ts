@@ -152,6 +152,7 @@ test('it takes away the operator and its finalizers, and keeps objects, state an
   await op.install([
     op.widget('a', { finalizers: ['example.com/other'] }),
     configMap('default', 'kept', { labels: { by: 'keep' } }),
+    configMap(op.home, 'keep-dashboard', { labels: { 'app.kubernetes.io/name': 'keep' } }),
     former,
   ]);
   await op.run();
@@ -167,6 +168,7 @@ test('it takes away the operator and its finalizers, and keeps objects, state an
 
   const { status, stdout, stderr } = await op.opgen('uninstall');
   expect([status, stdout], stderr).toEqual([0, `${dry.stdout.replaceAll(/^would /gm, '')}keep is uninstalled\n`]);
+  expect(stdout).toContain('delete ConfigMap keep-home/keep-dashboard');
   expect(stderr).toContain(`The CRD ${op.crd} stays, with 1 object.`);
   expect([await op.left(), await namesOf('leases', '-n', op.home)]).toEqual([[], []]);
   expect(await finalizersOf(op.crd, 'a')).toEqual(['example.com/other']);
