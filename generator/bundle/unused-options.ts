@@ -7,6 +7,7 @@ import type { Project } from './project.js';
 const modules: Readonly<Record<string, readonly [string, ...string[]]>> = {
   adopt: ['children/options/adopt.js', 'assertFree', 'entriesToAdopt'],
   recreate: ['children/options/recreate.js', 'deleteToRecreate'],
+  '(validate|mutate|convert)': ['admission/serve.js', 'serveAdmission'],
   condition: ['context/kept-condition.js', 'keptConditions'],
   wait: ['children/options/wait.js', 'wait'],
 };

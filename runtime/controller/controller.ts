@@ -258,13 +258,15 @@ export class Controller implements KindContext {
     const entry = this.#entries.find(subject.key, subject.uid);
     if (!entry && !isGone) this.#checkOrphan(subject);
     if (this.external?.isCopy(subject.uid)) this.#revisit(subject.key);
-    if (entry && (isGone || entry.memory.reported)) this.queue.add(subject.key);
+    if (!entry || !(isGone || entry.memory.reported)) return;
+    entry.hasStateNews = true;
+    this.queue.add(subject.key);
   }
 
   #revisit(key: string): void {
     const entry = this.#cachedEntry(key);
     if (!entry) return;
-    entry.restsAt = undefined;
+    entry.hasStateNews = true;
     this.queue.add(key, 'backlog');
   }
 
@@ -293,7 +295,9 @@ export class Controller implements KindContext {
     const entry = this.#entries.first(key);
     if (!term?.mayHandle(key) || !entry) return;
     if (entry.presence === 'vanished') await this.#recheck(entry, term);
-    if (entry.restsAt !== undefined && entry.restsAt === this.cache.snapshot(key)?.resourceVersion) return;
+    const isAtRest = entry.restsAt !== undefined && entry.restsAt === this.cache.snapshot(key)?.resourceVersion;
+    if (isAtRest && !entry.hasStateNews) return;
+    entry.hasStateNews = false;
     const { retryAt, requeueAt, dropsEntry } = await this.#takeTurn(entry, term, worker);
     if (dropsEntry && !entry.isCached) this.#drop(entry);
     if (term.closing.aborted) return;

@@ -28,6 +28,8 @@ export class Entry {
   hasMatched = false;
   /** A version of the operator's own making that calls for no turn. */
   restsAt: string | undefined;
+  /** Its external state has gone, or turned out a copy, since its last turn began. That makes no new version. */
+  hasStateNews = false;
 
   readonly memo: Record<string, unknown> = {};
   /** Errors of the operator's own. */

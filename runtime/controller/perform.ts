@@ -66,8 +66,11 @@ export class Performer implements TurnIo {
       version,
       edits: this.#edits,
       isUndisturbed,
-      // State that is elsewhere can be wiped with no new version of the object, so it gets another look.
-      isEchoHarmless: isUndisturbed && writer?.written !== undefined && (!entry.remembered || store === 'memory'),
+      // State that belongs on the object and is not there gets another look.
+      isEchoHarmless:
+        isUndisturbed &&
+        writer?.written !== undefined &&
+        (!entry.remembered || store === 'memory' || store === 'external'),
       hasStoppingTasks: context.stoppingTasks(entry) !== undefined,
       hasLeftovers: context.owners.hasLeftovers(context.config, entry.uid),
       memory: entry.memory,

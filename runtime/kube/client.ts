@@ -162,13 +162,19 @@ export class Client {
   }
 
   /** Calls `onItem` for each line of JSON until the server ends the stream or `lifetime` is over. */
-  stream<T>(request: Request, lifetime: number, onOpen: () => void, onItem: (item: T) => void): Promise<unknown> {
+  stream<T>(
+    request: Request,
+    lifetime: number,
+    onOpen: () => void,
+    onItem: (item: T) => void,
+    takesUnparsed?: (line: string) => boolean,
+  ): Promise<unknown> {
     let rest = '';
     const onChunk = (chunk: string): void => {
       const lines = chunk.split('\n');
       lines[0] = rest + lines[0];
       rest = lines.pop() ?? '';
-      for (const line of lines) if (line) onItem(this.#parse(line));
+      for (const line of lines) if (line && !takesUnparsed?.(line)) onItem(this.#parse(line));
     };
     return this.#send({ ...request, urgent: true }, onChunk, { lifetime, onOpen });
   }

@@ -1,6 +1,9 @@
 const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN, CLOSE] = Buffer.from('"\\[]{}');
 /** Inside the List, its `items`, and one of those. */
 const [LIST, ITEMS, ITEM] = [1, 2, 3];
+// They pass over text several times faster than a loop. Each stops early at a string or escape that the chunk cuts off.
+const REST_OF_STRING = /[^"\\]*(?:\\.[^"\\]*)*/y;
+const UP_TO_BRACKET = /[^"[\]{}]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"[\]{}]*)*/y;
 
 /**
  * Cuts the JSON of a Kubernetes List into its items as it arrives, so that no more than one is held as text. It only
@@ -22,10 +25,14 @@ export class ListSplitter {
     let from = 0;
     let at = this.#skip;
     for (; at < chunk.length; at++) {
+      const plain = this.#isInString ? REST_OF_STRING : UP_TO_BRACKET;
+      plain.lastIndex = at;
+      plain.test(chunk);
+      at = plain.lastIndex;
+      if (at === chunk.length) break;
       const code = chunk.charCodeAt(at);
       if (code === BACKSLASH) at++;
       else if (code === QUOTE) this.#isInString = !this.#isInString;
-      else if (this.#isInString) continue;
       else if (code === OPEN || code === OPEN_LIST) {
         if (++this.#depth === ITEMS && code === OPEN_LIST) {
           this.#isInItems = true;

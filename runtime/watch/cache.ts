@@ -1,4 +1,5 @@
 import { deferred } from '../common/async.js';
+import { BoundedMap } from '../common/bounded-map.js';
 import { messageOf } from '../common/errors.js';
 import { parseSelector, type Requirement, satisfies } from '../common/label-selector.js';
 import { OWNED_BY } from '../common/names.js';
@@ -9,6 +10,7 @@ import { type Kind, resourceName, type SomeKind } from '../kube/kind.js';
 import { managedFieldsOf, withManagedFields } from '../kube/managed-fields.js';
 import { isLater, type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
 import { metadataAlone, type Resource } from '../kube/resource.js';
+import { versionIn } from './echo.js';
 import { deletedBetween } from './history.js';
 import { type NamespaceScope, type NamespaceSelection, namespaceScope } from './namespaces.js';
 import { type Collection, type EventType, Reflector, type WatchHost } from './reflector.js';
@@ -85,6 +87,8 @@ export class Cache<T extends KubeObject = KubeObject> {
   readonly #snapshots = new Map<string, Snapshot>();
   /** The last versions of objects that left the selectors while the cache was ahead. No older one may come back in. */
   readonly #floors = new Map<string, string>();
+  /** The keys of the latest answers, by resourceVersion, until the watch delivers them too. */
+  readonly #awaited = new BoundedMap<string, string>(1000);
   /** The uids of cached objects that the operator has deleted itself. */
   readonly #deleted = new Set<string>();
   /** By key, the operator's own writes and deletions from before the first list, which that may lack. */
@@ -266,6 +270,7 @@ export class Cache<T extends KubeObject = KubeObject> {
       const reflector = new Reflector<Snapshot>(this.host, this.resource, namespace || undefined, this.scope, {
         pack: (object) => (this.#keeps(object) ? this.#pack(object) : undefined),
         event: (type, object) => this.#keeps(object) && this.#onEvent(type, this.trim(object as T)),
+        echo: (line) => this.#onEcho(line),
         replace: (snapshots, version) => {
           this.#replace(namespace, this.#stillServed(snapshots), version);
           unsynced.delete(namespace);
@@ -404,6 +409,7 @@ export class Cache<T extends KubeObject = KubeObject> {
     if (!isLater(resourceVersion, position) || (cached && !isLater(resourceVersion, cached.resourceVersion))) return;
     if (!selected && this.hasSelectors && cached?.uid !== uid) return;
     const object = this.trim(answer);
+    this.#awaited.set(resourceVersion, key);
     this.#store(this.#snapshotOf(object, true), object, false);
   }
 
@@ -453,12 +459,28 @@ export class Cache<T extends KubeObject = KubeObject> {
     this.#tell(this.#enterListeners, namespace);
   }
 
+  #onEcho(line: string): string | undefined {
+    const version = this.#awaited.size > 0 ? versionIn(line) : undefined;
+    const cached = version && this.#snapshots.get(this.#awaited.get(version) ?? '');
+    if (!cached || cached.resourceVersion !== version || !line.includes(cached.uid)) return undefined;
+    cached.ahead = false;
+    this.#passed(version);
+    this.#tell(this.#eventListeners, line.startsWith('{"type":"ADDED"') ? 'ADDED' : 'MODIFIED', cached);
+    return version;
+  }
+
+  /** Forgets what mattered only until the watch had got to this version. */
+  #passed(version: string): void {
+    this.#awaited.delete(version);
+    for (const [key, floor] of this.#floors) if (!isLater(floor, version)) this.#floors.delete(key);
+  }
+
   #onEvent(type: EventType, object: T): void {
     const cached = this.#snapshots.get(keyOf(object.metadata));
     const isEcho = type !== 'DELETED' && cached?.resourceVersion === object.metadata.resourceVersion;
     const snapshot = isEcho ? cached : this.#snapshotOf(object);
     const isOld = cached?.ahead && isLater(cached.resourceVersion, snapshot.resourceVersion);
-    for (const [key, floor] of this.#floors) if (!isLater(floor, snapshot.resourceVersion)) this.#floors.delete(key);
+    this.#passed(snapshot.resourceVersion);
     if (isEcho) cached.ahead = false;
     else if (type !== 'DELETED') {
       if (!isOld && !this.#floors.has(snapshot.key)) this.#store(snapshot, object, false);

@@ -38,6 +38,8 @@ export interface Sink<Item> {
   /** Something in a list that cannot have followed from the changes delivered up to `position`. */
   contradiction(items: Item[], resourceVersion: string, position: string): string | undefined;
   event(type: EventType, object: KubeObject): void;
+  /** Takes a line whose object it already has from the answer to a write, and gives its resourceVersion. */
+  echo(line: string): string | undefined;
   /** A try to list has ended, well or not. */
   tried(): void;
 }
@@ -294,6 +296,11 @@ export class Reflector<Item> {
           // Only now: the event that catches the cache up is itself from before.
           this.position = object.metadata.resourceVersion;
           if (type !== 'BOOKMARK') this.changedAt = this.position;
+        },
+        (line) => {
+          const version = this.sink.echo(line);
+          if (version) this.position = this.changedAt = version;
+          return version !== undefined;
         },
       );
       if (performance.now() < due) this.#doubt = 'revision';

@@ -114,6 +114,7 @@ test.skipIf(isShort)('a bundle holds only the options that its code names', asyn
     'must not be async',
     'would refuse a new one',
     'kube-controller-manager$',
+    'X509CertificateGenerator',
   ];
   const load = (name: string) => import(pathToFileURL(join(checkout, `lib/generator/bundle/${name}.js`)).href);
   const [{ bundleOptions }, { openProject }] = await Promise.all(['bundle', 'project'].map(load));
@@ -127,5 +128,6 @@ test.skipIf(isShort)('a bundle holds only the options that its code names', asyn
     export const sync = on.reconcile(Widget, async ({ children }) => {
       await children.apply(ConfigMap, { metadata: { name: 'a' } });
     });`;
-  expect([await signsIn(plain), await signsIn(handlers)]).toEqual([[], signs]);
+  const withWebhook = `${handlers}\nexport const check = on.validate(Widget, () => {});`;
+  expect([await signsIn(plain), await signsIn(withWebhook)]).toEqual([[], signs]);
 });

@@ -89,6 +89,17 @@ describe.concurrent('stores', () => {
     },
   );
 
+  test('external state that is wiped right after its first write is restored too', async (context) => {
+    const w = await newWorld(context);
+    const made = on.create(Widget, ({ patch }) => patch({ status: { size: 1 } }));
+    const t = await w.start({ made }, { resources: [resource(Widget, { store: 'external' })] });
+    await w.make(Widget, 'a');
+    await t.settle();
+    await w.api.delete(Secret, (await stateSecrets(w))[0].metadata);
+    await t.settle();
+    expect(await placesOf(w, 'a')).toEqual(['external']);
+  });
+
   test('a CRD without status.opgen falls back to external state, says so once, and still gets its status', async (context) => {
     const w = await newWorld(context);
     const calls = [];
