@@ -1,4 +1,5 @@
 import type { OwnerIndex } from '../children/owners.js';
+import { coalesced } from '../common/async.js';
 import { messageOf } from '../common/errors.js';
 import { type Marks, marksOf } from '../common/names.js';
 import { Queue, type Worker } from '../common/queue.js';
@@ -132,8 +133,8 @@ export class Controller implements KindContext {
     void sweepOrphans(this, this.external, this.#sweep.signal, (subject) => this.#checkOrphan(subject));
   }
 
-  async settled(isMeant: (key: string) => boolean): Promise<void> {
-    await Promise.all([this.queue.settled(isMeant), this.#tasks.ended(isMeant)]);
+  async settled(term: Term | undefined): Promise<void> {
+    await Promise.all([this.queue.settled(term?.covers ?? (() => true)), this.#tasks.ended(term?.slot)]);
   }
 
   /** Makes a reconcile handler due. `cause` is the change that calls for it, in case the handler made that itself. */
@@ -206,14 +207,20 @@ export class Controller implements KindContext {
 
   #end(term: Term): void {
     this.#terms.delete(term.slot);
-    if (!this.isHandling) this.#sweep?.abort();
-    this.queue.clear(term.covers);
-    // They are the next active replica's to mend, and to tell of.
-    this.host.health.forgetAll(this.#titleOf(''), term.covers);
-    for (const key of this.retries.keys()) if (term.covers(key)) this.retries.delete(key);
     this.#tasks.stopAll(term);
-    this.deletions.dropHandled();
+    if (!this.isHandling) this.#sweep?.abort();
+    void this.#dropUnhandled();
   }
+
+  /** Once for all the terms that end together, since it goes through every key. */
+  readonly #dropUnhandled = coalesced(async () => {
+    const isUnhandled = (key: string): boolean => !this.handles(key);
+    this.queue.clear(isUnhandled);
+    // They are another replica's to mend, and to tell of.
+    this.host.health.forgetAll(this.#titleOf(''), isUnhandled);
+    for (const key of this.retries.keys()) if (isUnhandled(key)) this.retries.delete(key);
+    this.deletions.dropHandled();
+  });
 
   #onChange(change: CacheChange<KubeObject>): void {
     const { snapshot, object, previous, gone, listed } = change;

@@ -20,6 +20,7 @@ const MOST_TRIES = 5;
 export class Deletions {
   /** Whether the kind has delete handlers. */
   readonly areHandled: boolean;
+  readonly recallsAtStart: Promise<void>[] = [];
   /** As the Lease has them now. */
   #checkpoints = new BySlot<Checkpoints>();
   #isLedByAnother = false;
@@ -142,6 +143,7 @@ export class Deletions {
       // At the start it asks at once, before the history expires. A standby that relists may never need to.
       const hasCheckpoint = earliestOf(this.#watchName(namespace), [...this.#checkpoints.values()]) !== undefined;
       let asked = !position && hasCheckpoint ? this.#recall(listing, this.#checkpoints) : undefined;
+      if (asked) this.recallsAtStart.push(asked);
       // At the end, where a `recall` that is under way still comes to it.
       this.#recalls.delete(namespace);
       this.#recalls.set(namespace, (checkpoints) => (asked ??= this.#recall(listing, checkpoints)));

@@ -103,6 +103,10 @@ export class Manager implements Gated {
     return handled.length === 0 ? Promise.resolve() : Promise.any(handled.map(({ cache }) => cache.synced));
   }
 
+  get recalled(): Promise<unknown> {
+    return Promise.all([...this.#controllers.values()].flatMap(({ deletions }) => deletions.recallsAtStart));
+  }
+
   get figures(): { kind: string; queued: number; waited: number; busy: number; cached: number }[] {
     return [...this.#caches].map(([key, { kind, size }]) => ({
       kind: resourceName(kind),
@@ -172,10 +176,9 @@ export class Manager implements Gated {
   }
 
   async settled(term?: Term): Promise<void> {
-    const isMeant = term?.covers ?? (() => true);
     await Promise.all([
-      this.#owners.settled(isMeant),
-      ...[...this.#controllers.values()].map((controller) => controller.settled(isMeant)),
+      this.#owners.settled(term?.covers ?? (() => true)),
+      ...[...this.#controllers.values()].map((controller) => controller.settled(term)),
     ]);
   }
 

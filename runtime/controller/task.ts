@@ -53,8 +53,8 @@ export class Task {
   constructor(
     private readonly context: KindContext,
     readonly entry: Entry,
-    private readonly handler: TimerHandler | DaemonHandler,
-    private readonly term: Term,
+    readonly handler: TimerHandler | DaemonHandler,
+    readonly term: Term,
     private readonly limit: ReturnType<typeof limiter>,
     predecessor: Task | undefined,
   ) {

@@ -4,6 +4,7 @@ import { millisecondsOf } from '../common/settings.js';
 import { settlesWithin } from '../common/time.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Term } from '../peering/gate.js';
+import { BySlot, type Slot } from '../peering/slots.js';
 import { planTask } from '../plan/tasks.js';
 import { logFor } from '../telemetry/log.js';
 import type { Entry } from './entries.js';
@@ -20,6 +21,8 @@ export class Tasks {
    * that has run to its end stays, so that it is not started again.
    */
   readonly #latest = new Map<string, Map<string, Task>>();
+  /** Those that have not both been stopped and ended, by their term's slot. */
+  readonly #bySlot = new BySlot<Set<Task>>();
   /** By key, what a cleanup waits for. */
   readonly #stopping = new Map<string, Promise<unknown>>();
   readonly #limit: ReturnType<typeof limiter>;
@@ -38,35 +41,40 @@ export class Tasks {
       const known = this.#latest.get(key)?.get(handler.id);
       const plan = host.within(() => planTask(handler, input));
       if (plan.is === 'stop') {
-        if (known?.entry === entry) this.#stop(handler.id, known, new Error(plan.why), !term.closing.aborted);
+        if (known?.entry === entry) this.#stop(known, new Error(plan.why), !term.closing.aborted);
         if (object && plan.filterError) this.#tellOfFilter(object, handler.id, plan.filterError.error);
       } else if (object) {
         const isAlive = known && !known.isStopped;
         const task = isAlive ? known : new Task(this.context, entry, handler, term, this.#limit, known);
         this.#latest.set(key, (this.#latest.get(key) ?? new Map()).set(handler.id, task));
+        if (!isAlive) this.#bySlot.set(term.slot, (this.#bySlot.get(term.slot) ?? new Set()).add(task));
         task.see(object, plan.is === 'run');
       }
     }
   }
 
-  stopAll({ covers, closing }: Term): void {
-    for (const [key, tasks] of this.#latest)
-      if (covers(key)) for (const [id, task] of tasks) this.#stop(id, task, closing.reason, false);
+  stopAll({ slot, closing }: Term): void {
+    for (const task of this.#bySlot.get(slot) ?? []) this.#stop(task, closing.reason, false);
   }
 
   stopping(key: string): Promise<unknown> | undefined {
     return this.#stopping.get(key);
   }
 
-  /** Resolves when all that are stopped have ended, of the objects with these keys. */
-  ended(isMeant: (key: string) => boolean): Promise<unknown> {
-    const all: Task[] = [];
-    for (const [key, tasks] of this.#latest) if (isMeant(key)) all.push(...tasks.values());
+  /** Resolves when all that are stopped have ended, in one slot or in all. */
+  ended(slot: Slot): Promise<unknown> {
+    const all = [...this.#bySlot].flatMap(([its, tasks]) => (slot === undefined || its === slot ? [...tasks] : []));
     return Promise.all(all.filter(({ isStopped }) => isStopped).map(({ done }) => done));
   }
 
-  #stop(id: string, task: Task, reason: unknown, abort: boolean): void {
-    const { isStopped: wasStopped, done, entry } = task;
+  #stop(task: Task, reason: unknown, abort: boolean): void {
+    const {
+      isStopped: wasStopped,
+      done,
+      entry,
+      handler: { id },
+      term,
+    } = task;
     const { key } = entry;
     task.stop(reason, abort);
     if (wasStopped) return;
@@ -77,6 +85,7 @@ export class Tasks {
     );
     this.#stopping.set(key, stopping);
     void done.then(() => {
+      this.#bySlot.get(term.slot)?.delete(task);
       const tasks = this.#latest.get(key);
       if (tasks?.get(id) === task && tasks.delete(id) && tasks.size === 0) this.#latest.delete(key);
     });

@@ -92,6 +92,8 @@ export type Trigger = readonly [resource: string, handlerId: string, key: string
 
 /** What the gate holds back. */
 export interface Gated extends Report {
+  /** Resolves when the server's history has been read for the deletions from before the start, which `begin` awaits. */
+  readonly recalled: Promise<unknown>;
   begin(terms: Terms): void;
   /** Told of each change of the Leases, active or not. */
   follow(checkpoints: BySlot<Checkpoints>, isLedByAnother: boolean): void;

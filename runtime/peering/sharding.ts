@@ -109,6 +109,8 @@ export class Sharding implements Gate {
       this.#isStopping = true;
       this.#act();
     });
+    // The slots that it gets on joining would wait for this.
+    await settlesWithin(this.work.recalled, this.#duration, stopping);
     for (let triesToLeave = 0; !closed.aborted && (!stopping.aborted || isMember(this.#view)); ) {
       this.#act();
       this.#news = new AbortController();

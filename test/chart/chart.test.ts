@@ -119,7 +119,7 @@ describe.skipIf(lacks('helm'))('with Helm', () => {
       replicaCount: 0,
       image: { repository: 'mirror.example.com/op', pullPolicy: 'Always' },
       resources: { limits: { memory: '2Gi' } },
-      extraArgs: ['--log-level=debug', '--namespace=shop'],
+      extraArgs: ['--log-level=debug', '--namespace=shop', '--sharding'],
       extraEnv: [{ name: 'TEXT', value: '{{ .Release.Name }}\n: #' }],
       extraEnvFrom: [{ secretRef: { name: 'keys' } }],
       extraVolumes: [{ name: 'data', emptyDir: {} }],

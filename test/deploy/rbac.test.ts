@@ -15,6 +15,7 @@ const startup = (body: string) => `export const s = on.startup(async ({ api, set
 /** Handlers, options of defineOperator, and every rule that must follow. */
 const cases: Record<string, [string, string, string[]]> = {
   'no handlers': ['', '', [LEASES]],
+  sharding: ['', 'sharding: true', [LEASES]],
   'an index alone': ['export const i = index(Node, () => []);', 'standalone: true', ['* nodes: list watch']],
   'an observer': [
     'export const h = on.create(Service, () => {});',

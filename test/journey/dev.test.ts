@@ -100,12 +100,12 @@ export const limit = on.validate(Widget, ({ object }) => {
   expect(readdirSync(join(project.root, '.opgen')).filter((name) => name.startsWith('opgen-'))).toEqual([]);
 });
 
-test.skipIf(isShort)(
-  'dev --context takes over from a running operator, keeps it through a reload, and hands back',
-  async () => {
+test.skipIf(isShort).each([false, true])(
+  'dev --context takes over from a running operator, keeps it through a reload, and hands back (sharding: %s)',
+  async (sharding) => {
     const [plane, project] = await Promise.all([startControlPlane(), newProject(stamping("'deployed'"))]);
     await using _ = plane;
-    const env = { KUBECONFIG: plane.kubeconfig };
+    const env = { KUBECONFIG: plane.kubeconfig, OPGEN_SHARDING: String(sharding) };
     const homeless = await project.opgen(['run'], env);
     expect(homeless).toMatchObject({ status: 1, stderr: expect.stringMatching(/widget-operator-system.*--install/s) });
 

@@ -16,6 +16,7 @@ import { checkout } from '../support/checkout.js';
 import { kubectl } from '../support/kubectl.js';
 import { launch } from '../support/launch.js';
 import { closedAddress, scratch } from '../support/scratch.js';
+import { isShort } from '../support/size.js';
 import { lacks, lacksControllerManager } from '../support/tools.js';
 
 const controllerManager = !(await lacksControllerManager());
@@ -88,7 +89,7 @@ async function project(
         .split('\n')
         .filter(Boolean),
     /** Stands in for the Pods: the operator runs until its Deployment is gone. */
-    async run() {
+    async run(replicas = 1) {
       const { default: operator } = await import(join(root, 'src/operator.ts'));
       const running = await operator.start({ kubeconfig: plane.kubeconfig, logLevel: 'silent' });
       let isOver = false;
@@ -101,7 +102,7 @@ async function project(
         isOver = true;
         return stopped;
       });
-      await expect.poll(() => namesOf('leases', '-n', home)).toHaveLength(2);
+      await expect.poll(() => namesOf('leases', '-n', home)).toHaveLength(replicas + 1);
     },
     async uninstall({ purge = false, timeout = 60_000, outside = false, namespaces = [], ...flags } = {}) {
       const settings = resolveSettings({ name, homeNamespace: home, namespaces }, {}, flags);
@@ -184,6 +185,17 @@ test('it takes away the operator and its finalizers, and keeps objects, state an
   expect(await namesOf('secrets', '-n', op.home)).toEqual([]);
   expect(await namesOf('crd', op.crd, neighbour.crd)).toEqual([expect.stringContaining(neighbour.crd)]);
   expect(await neighbour.left()).toHaveLength(neighbour.parts.length);
+});
+
+test.skipIf(isShort)('it waits for replicas that share the work, and leaves none of their Leases', async () => {
+  const op = await project('shared', plain('sharding: true'));
+  await op.install([op.widget('a'), op.widget('b')]);
+  await Promise.all([op.run(2), op.run(2)]);
+  await expect.poll(async () => (await op.opgen('status')).stdout.match(/ active +32 /g)).toHaveLength(2);
+  const { status, stderr } = await op.opgen('uninstall');
+  expect(status, stderr).toBe(0);
+  expect([await op.left(), await namesOf('leases', '-n', op.home)]).toEqual([[], []]);
+  expect([await finalizersOf(op.crd, 'a'), await finalizersOf(op.crd, 'b')]).toEqual([undefined, undefined]);
 });
 
 test.skipIf(!controllerManager)('a purge runs the delete handlers first, and stops at one that fails', async () => {
