@@ -160,7 +160,8 @@ test.each([
 
 test('a reset that meets a connection as it closes leaves no socket behind', async () => {
   for (let round = 0; round < 20; round++) {
-    const response = await send(proxied, 'GET', `${maps}?watch=true`);
+    // Without a version, the server may wait 3 s for its watch cache each time.
+    const response = await send(proxied, 'GET', `${maps}?watch=true&resourceVersion=0`);
     response.on('error', () => {}).socket.end();
     for (let turn = 0; turn < round % 5; turn++) await nextTurn();
     proxy.interruptWatches('reset');
