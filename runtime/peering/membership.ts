@@ -106,7 +106,7 @@ export interface Changes {
   readonly begin: readonly number[];
 }
 
-/** `toShed` puts active slots in the order in which to give them up, and leaves out those that cannot move. */
+/** `toShed` puts slots in the order in which to give them up, and leaves out those that cannot move. */
 export function changesOf(view: View, toShed: (slots: number[]) => number[]): Changes {
   const { table, identity, holdings, isLeaving } = view;
   const own = [...(table?.slots.entries() ?? [])].filter(([, { holder }]) => holder === identity);
@@ -115,13 +115,16 @@ export function changesOf(view: View, toShed: (slots: number[]) => number[]): Ch
   const inStage = (...stages: Holding['stage'][]): number[] =>
     kept.filter((slot) => stages.some((stage) => holdings.get(slot)?.stage === stage));
   const lose = [...holdings.keys()].filter((slot) => !kept.includes(slot));
-  const none = { lose, abort: [], drain: [], decline: isLeaving ? fresh : [], begin: [] };
+  const shed = (slots: number[], most: number): number[] =>
+    most > 0 && slots.length > 0 ? toShed(slots).slice(0, most) : [];
+  // A new assignment may be that of a slot which has stayed for its stuck handler.
+  const none = { lose, abort: [], drain: [], decline: shed(fresh, isLeaving ? SLOTS : 0), begin: [] };
   if (!table || !isInTime(view)) return { ...none, abort: inStage('active', 'draining') };
   if (isLeaving) return { ...none, drain: inStage('active') };
   const surplus = surplusOf(view, table) - inStage('draining', 'drained').length;
-  const decline = fresh.slice(0, Math.max(surplus, 0));
-  const drain = surplus > fresh.length ? toShed(inStage('active')).slice(0, surplus - fresh.length) : [];
-  return { ...none, drain, decline, begin: fresh.slice(decline.length) };
+  const decline = shed(fresh, surplus);
+  const drain = shed(inStage('active'), surplus - decline.length);
+  return { ...none, drain, decline, begin: fresh.filter((slot) => !decline.includes(slot)) };
 }
 
 export interface Write {

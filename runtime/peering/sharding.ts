@@ -52,8 +52,8 @@ export class Sharding implements Gate {
   readonly #group: string;
   readonly #duration: number;
   readonly #holdings = new Map<number, Held>();
-  /** The slots in which a stuck handler is still running. */
-  readonly #immovable = new Set<number>();
+  /** Those that are over, and of which a handler is still running. Their slots cannot move. */
+  readonly #stuck = new Set<Term>();
   readonly #awaitingRenewal: (() => void)[] = [];
   readonly #gone = new AbortController();
   #table: Table | undefined;
@@ -189,6 +189,7 @@ export class Sharding implements Gate {
     const [first, ...others] = terms;
     if (first) this.work.begin([first, ...others]);
     this.#news.abort();
+    if (this.#stuck.size > 0 && this.#obstacle && this.slots === 0) this.onStuck();
   }
 
   #termsFor(slots: readonly number[], table: Table): Term[] {
@@ -219,12 +220,12 @@ export class Sharding implements Gate {
     if (!(await settlesWithin(drained, grace + ABORTED_HANDLERS_LIMIT, this.host.signal))) {
       if (this.host.signal.aborted) return;
       held.stage = 'stuck';
-      this.#immovable.add(slot);
-      if (this.#obstacle) this.onStuck();
-      else this.host.log.warn(`Slot ${slot} stays with this replica while a handler in it ignores its signal`);
+      this.#stuck.add(term);
+      if (!this.#obstacle)
+        this.host.log.warn(`Slot ${slot} stays with this replica while a handler in it ignores its signal`);
       this.#act();
       await drained;
-      this.#immovable.delete(slot);
+      this.#stuck.delete(term);
     }
     held.stage = 'drained';
     this.#news.abort();
@@ -232,8 +233,9 @@ export class Sharding implements Gate {
 
   #idleFirst(slots: number[]): number[] {
     const busy = new Set(this.work.busyKeys.map(slotOf));
+    const immovable = new Set([...this.#stuck].map(({ slot }) => slot));
     // From the end, so that slot 0, whose holder leads, is the last to move.
-    const movable = slots.filter((slot) => !this.#immovable.has(slot)).reverse();
+    const movable = slots.filter((slot) => !immovable.has(slot)).reverse();
     return movable.sort((a, b) => Number(busy.has(a)) - Number(busy.has(b)));
   }
 

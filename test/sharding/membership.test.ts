@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import type { Lease } from '../../runtime/k8s/index.js';
 import { checkpointsOn } from '../../runtime/peering/checkpoints.js';
-import { patchOf, tableOf } from '../../runtime/peering/membership.js';
+import { changesOf, patchOf, tableOf } from '../../runtime/peering/membership.js';
 import { SLOTS, slotOf } from '../../runtime/peering/slots.js';
 import { annotationOf, annotationsOf, HEAD, tableOn } from '../../runtime/peering/table.js';
 import { Triggers } from '../../runtime/peering/triggers.js';
@@ -178,6 +178,14 @@ describe('the table', () => {
       expect(patch.some(({ path }) => path.endsWith('~1shards'))).toBe(hasMove);
     },
   );
+
+  test.for([false, true])('gives away no new slot in which a handler is stuck (leaving: %s)', (isLeaving) => {
+    const all = { ...table, slots: table.slots.map((assignment) => ({ ...assignment, holder: identity })) };
+    const view = { identity, duration: 10, now: 0, sinceRenewal: 0, isLeaving, table: all };
+    const movable = (slots: number[]) => slots.filter((slot) => slot === 7);
+    const { decline, begin } = changesOf({ ...view, heartbeats: new Map(), holdings: new Map() }, movable);
+    expect([decline, begin.length]).toEqual([[7], isLeaving ? 0 : SLOTS - 1]);
+  });
 
   test.for([
     [10, { version: '900', since: '100' }],

@@ -1,6 +1,7 @@
 import * as opgen from 'opgen';
 import { ConfigMap, Lease } from 'opgen/k8s';
 import { describe, expect, test } from 'vitest';
+import { PAUSED } from '../../runtime/peering/leases.js';
 import { SLOTS, slotOf } from '../../runtime/peering/slots.js';
 import { tableAnnotations, tableOn } from '../../runtime/peering/table.js';
 import { aborted, latch, messages, until, useWorlds, Widget } from '../runtime/world.js';
@@ -65,6 +66,7 @@ const changes = (note, _, { on }) => ({
   changed: on.update(Widget, note('update')),
   removed: on.delete(Widget, note('delete')),
 });
+const unheld = (note) => ({ removed: on.delete(Widget, { finalizer: false }, note('delete')) });
 const warnings = (...replicas) => replicas.flatMap((t) => [...messages(t, 'warn'), ...messages(t, 'error')]);
 
 describe.concurrent('replicas that share the work', () => {
@@ -227,13 +229,12 @@ describe.concurrent('replicas that share the work', () => {
     await laptop.stop();
     await g.even(a, b);
 
-    const again = await g.join('again', { priority: 1000 });
-    await g.even(again);
+    // As with `opgen dev`, when only the Deployment has the flag.
+    const again = await g.join('again', { priority: 1000, sharding: false });
+    await until(() => again.operator.isActive);
     await settle(a, b, again);
     expect([a.operator.isActive, b.operator.isActive, g.namesOf('create')]).toEqual([false, false, names]);
   });
-
-  const unheld = (note) => ({ removed: on.delete(Widget, { finalizer: false }, note('delete')) });
 
   test.for(sized(['a member'], ['a member', 'a new member', 'a replica without sharding']))(
     'a deletion without the finalizer that its replica never saw falls to %s, and no other does',
@@ -340,6 +341,41 @@ describe.concurrent('replicas that share the work', () => {
 });
 
 describe.skipIf(isShort).concurrent('replicas that share the work, in trouble', () => {
+  test('a newcomer takes no slots while it reads the history of deletions', async (context) => {
+    const g = await newGroup(context, unheld);
+    const a = await g.join('a');
+    await a.settle();
+    // The second to join makes the first write how far it has got.
+    const b = await g.join('b');
+    await g.even(a, b);
+    await g.make(Widget, 'later');
+    const via = await g.proxy();
+    const history = { ...widgetWatches, when: ({ url }) => /timeoutSeconds=\d(&|$)/.test(url) };
+    const held = via.inject(history, { hold: 'request' });
+    const joining = g.join('c', { via });
+    await until(async () => held.hits > 0 && (await g.api.list(Lease, { namespace: g.home })).length === 4);
+    await settle(a, b);
+    expect(tableOn(await g.lock()).members).toHaveLength(2);
+    held.remove();
+    await g.even(a, b, await joining);
+  });
+
+  test('one whose handler ignores its signal in a pause stops, and frees its other slots', async (context) => {
+    const mayEnd = latch();
+    const g = await newGroup(context, changes);
+    const handlers = { made: on.create(Widget, (given) => g.noteAs('a')('create')(given) ?? mayEnd.opened) };
+    const operator = await g
+      .define(handlers, { sharding: true })
+      .start({ kubeconfig: g.plane.kubeconfig, logLevel: 'silent' });
+    context.onTestFinished(() => mayEnd.open());
+    await g.make(Widget, 'hangs');
+    await until(() => g.acts.length > 0);
+    await g.api.patch(Lease, { name: g.name, namespace: g.home }, { metadata: { annotations: { [PAUSED]: '' } } });
+    await expect(operator.done).rejects.toThrow(/Some handlers did not stop/);
+    const kept = tableOn(await g.lock()).slots.flatMap(({ holder }, slot) => (holder ? slot : []));
+    expect(kept).toEqual([slotOf(`${g.namespace}/hangs`)]);
+  });
+
   test('one that is cut off stops before its slots move, nobody else waits, and it rejoins', async (context) => {
     const g = await newGroup(
       context,
@@ -434,11 +470,15 @@ describe.skipIf(isShort).concurrent('replicas that share the work, in trouble', 
       messages(a, 'warn')
         .flatMap((line) => /^Slot (\d+) stays/.exec(line)?.[1] ?? [])
         .map(Number);
-    await until(() => kept().length >= SLOTS / 2);
-    const neighbour = others.find((name) => slotOf(`${g.namespace}/${name}`) === kept()[0]);
-    await g.make(Widget, neighbour);
-    await until(() => g.did('create', neighbour).length > 0);
-    expect([g.acts.filter(([replica]) => replica === 'b'), g.acts.length]).toEqual([[], SLOTS + 1]);
+    // First one half is to move, and then the other, after which there is none left that could.
+    for (const count of [SLOTS / 2, SLOTS]) {
+      await until(() => kept().length >= count);
+      const neighbour = others.find((name) => slotOf(`${g.namespace}/${name}`) === kept()[count - 1]);
+      await g.make(Widget, neighbour);
+      await until(() => g.did('create', neighbour).length > 0);
+      expect(g.acts.filter(([replica]) => replica === 'b')).toEqual([]);
+    }
+    expect(g.acts).toHaveLength(SLOTS + 2);
     mayEnd.open();
     await g.even(a, b);
   });
