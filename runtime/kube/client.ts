@@ -19,7 +19,7 @@ import { type OnWarning, Warnings } from './warnings.js';
 export interface Request {
   readonly method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   readonly path: string;
-  readonly query?: Readonly<Record<string, string | number | boolean | undefined>>;
+  readonly query?: Readonly<Record<string, string | readonly string[] | number | boolean | undefined>>;
   readonly body?: unknown;
   readonly contentType?: string;
   readonly accept?: string;
@@ -407,10 +407,10 @@ const sentSecret = (request: Request): unknown => (isForSecrets(request) ? reque
 const secretsIn = (request: Request, answer: string): unknown[] => [sentSecret(request), objectIn(answer)];
 
 function queryOf({ query = {} }: Request): string {
-  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== '');
-  return given.length === 0
-    ? ''
-    : `?${given.map(([key, value]) => `${key}=${encodeURIComponent(String(value))}`).join('&')}`;
+  const given = Object.entries(query)
+    .filter(([, value]) => value !== undefined && value !== '')
+    .flatMap(([key, value]) => [value].flat().map((each) => `${key}=${encodeURIComponent(String(each))}`));
+  return given.length === 0 ? '' : `?${given.join('&')}`;
 }
 
 export const connect = async (options: ClientOptions): Promise<Client> =>

@@ -47,6 +47,15 @@ test('exec gives what kubectl does: both outputs and the exit code, with each ar
   }
 });
 
+test('no span is told of a command, which may hold a password', async (context) => {
+  const { pod, plane } = await onNode(context);
+  const paths = [];
+  const client = await connect({ kubeconfig: plane.kubeconfig, trace: ({ path }, call) => paths.push(path) && call() });
+  context.onTestFinished(() => client.close());
+  await createApi(client, { fieldManager: 'test' }).exec(pod, ['echo', 'hunter2']);
+  expect(paths).toEqual([`/api/v1/namespaces/${pod.namespace}/pods/a/exec`]);
+});
+
 test('exec carries bytes both ways, ends the input, and refuses too much output', async (context) => {
   const { api, pod } = await onNode(context);
   const stdin = randomBytes(2 ** 20);

@@ -23,14 +23,12 @@ export async function exec(
   const stdin = options.stdin === undefined ? undefined : Buffer.from(options.stdin);
   const run = { pod: keyOf(ref), stdin, maxBytes: maxBytesOf(options, 'api.exec') };
 
-  const query = new URLSearchParams({ stdout: 'true', stderr: 'true', stdin: String(stdin !== undefined) });
-  if (container) query.set('container', container);
-  for (const word of command) query.append('command', word);
-  const path = `${await pathOf(scope, pods, pod, 'exec')}?${query}`;
+  const path = await pathOf(scope, pods, pod, 'exec');
+  const query = { stdout: true, stderr: true, stdin: stdin !== undefined, container, command };
 
   const outcome = await underSignals([writes?.signal, options.signal], async (signal): Promise<Outcome> => {
     try {
-      return await client.handOver({ path, signal, guard: writes?.guard }, (route) =>
+      return await client.handOver({ path, query, signal, guard: writes?.guard }, (route) =>
         underSignals([signal, route.closing], (either) => runCommand(route, run, either)),
       );
     } catch (error) {
