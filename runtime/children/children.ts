@@ -14,6 +14,7 @@ import { viewOfObject } from '../state/form.js';
 import { logFor } from '../telemetry/log.js';
 import { ChildCalls } from './calls.js';
 import { type AnyKind, type Child, type Input, idOf } from './child.js';
+import { ownerUidOf } from './claims.js';
 import { holdsAll } from './drift.js';
 import { immutableFields } from './immutable.js';
 import { isCreationBy, isRetained, marksOn, placeOfMark } from './marks.js';
@@ -297,7 +298,10 @@ export class ChildClient implements Children {
   async #read({ kind, ref }: Child): Promise<KubeObject | undefined> {
     const cache = this.owners.cacheOf(kind);
     const cached = cache?.read(ref);
-    const isKnown = cached ? !cache?.wasDeleted(cached) : this.owners.isAbsent(kind, ref);
+    // Of what is no child yet, the cache lacks the managedFields, and whatever a transform has dropped.
+    const isKnown = cached
+      ? ownerUidOf(cached, this.host.settings.prefix) !== undefined && !cache?.wasDeleted(cached)
+      : this.owners.isAbsent(kind, ref);
     return isKnown ? cached : this.api.get(kind, ref);
   }
 }

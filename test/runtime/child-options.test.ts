@@ -1,5 +1,5 @@
 // The options of `children`, and the condition that a reconcile handler has kept.
-import { defineOperator, on, PermanentError, TemporaryError } from 'opgen';
+import { defineOperator, index, on, PermanentError, TemporaryError } from 'opgen';
 import {
   ConfigMap,
   Deployment,
@@ -311,6 +311,17 @@ describe.concurrent('adopt', () => {
     expect([child.data, problemsOf(t)]).toEqual([{ ours: '1', added: '1', ...kept }, []]);
     expect(child.metadata).toMatchObject({ uid: metadata.uid, ...referenceTo(owner) });
     await w.expectNoWrites(t, () => t.restart());
+  });
+
+  test('sees all of an object that is cached in part', async (context) => {
+    const w = await newWorld(context);
+    const owner = await w.make(Widget, 'a', { spec: adopting });
+    const made = { metadata: { name: 'child', ...referenceTo(owner) }, data: { former: '1' } };
+    await as(w, 'manager').create(ConfigMap, made);
+    const sync = on.reconcile(Widget, { owns }, applying(ConfigMap));
+    const t = await w.start({ sync, all: index(ConfigMap, () => []) });
+    await t.settle();
+    expect((await w.read(ConfigMap, 'child')).data).toEqual({ ours: '1' });
   });
 
   test('with ensure keeps a password for good', async (context) => {
