@@ -149,7 +149,7 @@ export class Collector {
     const { name, namespace } = live.metadata;
     const ownerUid = owner.metadata.uid;
     if (!ownership.orphaning.has(ownerUid)) {
-      if (this.#isCached(owner)) return Infinity;
+      if (ownership.cachesWith(owner).length > 0) return Infinity;
       const present = await ownership.read(owner);
       if (present && !isOrphaning(present)) return RECHECK_OWNER;
       if (present || this.#untied.get(ownerUid).length > 0) ownership.orphaning.set(ownerUid, true);
@@ -178,9 +178,5 @@ export class Collector {
       throw new Error(
         `it waits for a list of ${resourceName(unlisted.kind)}, which may show that the child is to stay`,
       );
-  }
-
-  #isCached({ metadata }: Owner): boolean {
-    return [...this.caches.values()].some((cache) => cache.snapshot(keyOf(metadata))?.uid === metadata.uid);
   }
 }

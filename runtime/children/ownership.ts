@@ -209,6 +209,11 @@ export class Ownership {
     return { guard: term?.assertHeld, signal: term?.over };
   }
 
+  /** Those that have that very object. */
+  cachesWith({ metadata }: Owner): Cache[] {
+    return [...this.caches.values()].filter((cache) => cache.snapshot(keyOf(metadata))?.uid === metadata.uid);
+  }
+
   /** That very object as the server has it now, or undefined if it is gone. */
   async read({ apiVersion, kind: name, metadata }: Owner): Promise<KubeObject | undefined> {
     // Any version will do: the one that a child names may no longer be served.

@@ -11,13 +11,21 @@ import { marksOn, placeOfMark } from './marks.js';
 import type { OwnerIndex } from './owners.js';
 import type { Author } from './wanted.js';
 
-/** Whether the server still has the object as the handler saw it. After a takeover the cache may be behind the children. */
+/**
+ * Whether the object is still served, and the server has it as the handler saw it. After a takeover the cache may be
+ * behind the children.
+ */
 export async function isCurrent(
   { ownership }: OwnerIndex,
   object: KubeObject,
   ownPatches: readonly JsonObject[],
 ): Promise<boolean> {
-  const live = await ownership.read(object).catch((error) => (hasCode(error, 403) ? object : Promise.reject(error)));
+  const cache = ownership.cachesWith(object).find(({ kind }) => kind.apiVersion === object.apiVersion);
+  if (!cache) return false;
+  const live = await ownership.read(object).then(
+    (found) => found && cache.trim(found),
+    (error) => (hasCode(error, 403) ? object : Promise.reject(error)),
+  );
   if (!live || live.metadata.deletionTimestamp) return false;
   const patched = ownPatches.reduce(overlay, { ...object }) as unknown as KubeObject;
   return [object, patched].some((seen) => equal(viewOfObject(live, undefined), viewOfObject(seen, undefined)));

@@ -246,6 +246,20 @@ describe.concurrent('transform', () => {
     expect(given.length).toBeLessThan(3);
   });
 
+  test('of the owner does not hold up a prune, or a child that is to be made anew', async (context) => {
+    const [w, { expect }] = [await newWorld(context), context];
+    const sync = on.reconcile(Widget, { owns: [ConfigMap], prune: true }, async ({ object: { spec }, children }) => {
+      await children.apply(ConfigMap, { metadata: { name: spec.name } });
+      await children.apply(ConfigMap, { metadata: { name: 'fixed' }, immutable: true, data: spec }, { recreate: true });
+    });
+    const transform = ({ spec }) => ({ spec: { name: spec.name } });
+    const t = await w.start({ sync }, { resources: [resource(Widget, { transform })] });
+    await w.make(Widget, 'a', { spec: { name: 'one', dropped: true } }).then(() => t.settle());
+    await w.edit(Widget, 'a', { spec: { name: 'two' } });
+    await until(async () => messages(t, 'warn').length > 0 || !(await w.read(ConfigMap, 'one')));
+    expect([messages(t, 'warn'), (await w.read(ConfigMap, 'fixed')).data]).toEqual([[], { name: 'two' }]);
+  });
+
   test('cannot change metadata, but for dropping annotations', () => {
     const annotations = { big: '1', kept: '2', 'p.io/opgen-retry': '3' };
     const object = { apiVersion: 'v1', kind: 'K', metadata: { name: 'a', labels: { a: 'b' }, annotations }, data: 1 };

@@ -5,7 +5,7 @@ import { webhookConfigurations } from '../../runtime/admission/manifests.js';
 import { resolveSettings } from '../../runtime/common/settings.js';
 import { define } from '../../runtime/handlers/definition.js';
 import { isShort } from '../support/size.js';
-import { messages, Planet, until, useWorlds, Widget } from './world.js';
+import { latch, messages, Plain, Planet, until, useWorlds, Widget } from './world.js';
 
 const newWorld = useWorlds({ controllerManager: !isShort });
 
@@ -91,6 +91,29 @@ describe.concurrent('a namespace', () => {
         ['one', 'two'],
       ],
     ]);
+  });
+
+  test('that goes during a run loses no child elsewhere', async (context) => {
+    const [reached, held] = [latch(), latch()];
+    const maps = index(ConfigMap, ({ metadata }) => [['all', metadata.name]]);
+    const { w, select, start, expect } = await setUp(context, () => ({
+      maps,
+      sync: on.reconcile(Widget, { owns: [Plain], prune: true }, async ({ object, children }) => {
+        if (object.spec?.waits) await Promise.all([reached.open(), held.opened]);
+        if (maps.get('all').includes('wish'))
+          await children.apply(Plain, { metadata: { name: 'child', namespace: w.home } });
+      }),
+    }));
+    await w.api.patch(Namespace, { name: w.home }, { metadata: { labels: { [w.name]: 'yes' } } });
+    await Promise.all([select(true), w.make(Widget, 'a'), w.make(ConfigMap, 'wish')]);
+    const t = await start();
+    await t.settle();
+    await w.edit(Widget, 'a', { spec: { waits: true } }).then(() => reached.opened);
+    await select(false);
+    await until(() => !maps.get('all').includes('wish'));
+    held.open();
+    await t.settle();
+    expect(await w.api.list(Plain, { namespace: w.home })).toHaveLength(1);
   });
 
   test('that comes while the watch lags is no sign of a restored etcd', async (context) => {
