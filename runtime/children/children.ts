@@ -133,16 +133,15 @@ export class ChildClient implements Children {
     return live ? this.#noteEnsured(child, await this.owners.ownership.block(child, live)) : found;
   }
 
-  async prune(): Promise<void> {
-    await prune(
-      this.owners,
-      this.api,
-      this.handler as ReconcileHandler,
-      this.object,
-      this.#applied,
-      this.ownPatches,
-      this.#author,
-    );
+  pruner(): () => Promise<unknown> {
+    const { owners, api, handler, object, ownPatches } = this;
+    const made = () => owners.madeBy(handler.id, object.metadata.uid);
+    const known = new Set(made().map(({ ref }) => ref.uid));
+    return () => {
+      // What calls for such a child may have come into sight with it, unseen by this run. Its coming starts another.
+      for (const { kind, ref } of made()) if (!known.has(ref.uid)) this.#applied.add(idOf(kind, ref));
+      return prune(owners, api, handler as ReconcileHandler, object, this.#applied, ownPatches, this.#author);
+    };
   }
 
   async #place(

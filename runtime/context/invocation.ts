@@ -23,8 +23,8 @@ import { StepRunner, type StepStore } from './steps.js';
 
 /** The children of one run. */
 export interface RunChildren extends Children {
-  /** Deletes the children of earlier runs that this one has not applied. */
-  prune(): Promise<void>;
+  /** Call it before the run. What it gives deletes the children known by then that the run has not applied. */
+  pruner(): () => Promise<unknown>;
   readonly calls: {
     readonly hasWaited: boolean;
     conclude(ended: PromiseSettledResult<unknown>): Promise<unknown>;

@@ -83,7 +83,9 @@ export class Caches {
     return {
       serves: (kind) => {
         this.#askers.get(kindKey(kind))?.add(handler);
-        return this.main.get(kindKey(kind))?.isServed;
+        const { isServed, siblings = [] } = this.main.get(kindKey(kind)) ?? {};
+        // Each watch finds the kind in its own time, and a wrong no would have the children that one has found pruned.
+        return isServed || siblings.every(({ size }) => size === 0) ? isServed : undefined;
       },
       get: (live, ref) => this.#readerOf(live.kind).get(live, ref),
       list: (live, namespace, selectors) => this.#readerOf(live.kind).list(live, namespace, selectors),

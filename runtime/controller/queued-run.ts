@@ -66,14 +66,14 @@ export class QueuedRun {
   async start(): Promise<Ended> {
     const { handler, filterError } = this.run;
     const invocation = this.#invocation;
-    const prune = async (value: unknown): Promise<void> => {
+    const prune = handler.type === 'reconcile' && handler.prune ? invocation.clients.children.pruner() : undefined;
+    const conclude = async (value: unknown): Promise<void> => {
       this.#reconciled = reconciledOf(value);
-      if (handler.type === 'reconcile' && handler.prune && this.#reconciled.waiting === undefined)
-        await invocation.clients.children.prune();
+      if (this.#reconciled.waiting === undefined) await prune?.();
     };
     const result: Result = filterError
       ? { type: 'failure', error: filterError.error }
-      : await invocation.run(handler.type === 'reconcile' ? prune : undefined);
+      : await invocation.run(handler.type === 'reconcile' ? conclude : undefined);
     return this.#end(result, invocation.steps.done);
   }
 

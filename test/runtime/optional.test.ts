@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { runtimeGrants } from '../../runtime/controller/permissions.js';
 import { define } from '../../runtime/handlers/definition.js';
 import { applyManifests } from '../../runtime/kube/manifests.js';
-import { crdOf, Late, messages, until, useWorlds, Widget } from './world.js';
+import { crdOf, Late, latch, messages, Plain, until, useWorlds, Widget } from './world.js';
 
 const newWorld = useWorlds();
 
@@ -53,6 +53,38 @@ test.concurrent.for([
   await until(() => names.has('all'));
   await t.settle();
   expect(runs).toMatchObject({ asks: [false, true, false, true], other: 1 });
+});
+
+test.concurrent.for([
+  ['its children are listed first', 'metadata'],
+  ['it comes during a run', 'run'],
+])('an optional kind that was away with its objects loses no child if %s', async ([, late], context) => {
+  const w = await newWorld(context);
+  const [proxy, reached, held] = [await w.proxy(), latch(), latch()];
+  const sync = on.reconcile(Widget, { owns: [Plain], prune: true }, async ({ api, children }) => {
+    if (await api.serves(Plain)) await children.apply(Plain, { metadata: { name: 'child' } });
+    else if (late === 'run') await Promise.all([reached.open(), held.opened]);
+    else reached.open();
+  });
+  const t = await w.start({ sync }, { via: proxy, resources: [resource(Plain, { optional: true })] });
+  await w.make(Widget, 'a').then(() => t.settle());
+  const before = await w.read(Plain, 'child');
+  const isWhole = ({ url }) => url.includes('labelSelector');
+  let rules;
+  await t.restart(() => {
+    rules = [isWhole, (it) => !isWhole(it)].map((when) => proxy.inject({ resource: 'plains', when }, { status: 404 }));
+  });
+  await reached.opened;
+  const seen = proxy.requests.length;
+  const isBack = (test) =>
+    proxy.requests.slice(seen).some((it) => it.resource === 'plains' && it.verb === 'watch' && test(it));
+  rules[0].remove();
+  await until(() => isBack(isWhole));
+  held.open();
+  rules[1].remove();
+  await until(() => isBack((it) => !isWhole(it)));
+  await t.settle();
+  context.expect(await w.read(Plain, 'child')).toEqual(before);
 });
 
 test('an optional kind that is only asked about is only watched', () => {
