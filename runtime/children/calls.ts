@@ -1,5 +1,5 @@
 import { setImmediate as nextTick } from 'node:timers/promises';
-import { NotReadyError, WaitingError } from '../handlers/failure.js';
+import { isNotReady, WaitingError } from '../handlers/failure.js';
 import { reconciledOf } from '../handlers/reconcile.js';
 
 /** Follows one run's calls of `children`, so that a child that is not ready decides the run whatever the handler catches. */
@@ -10,7 +10,7 @@ export class ChildCalls {
   #mayWait = false;
 
   get hasWaited(): boolean {
-    return this.#errors.some((error) => error instanceof NotReadyError || error instanceof WaitingError);
+    return this.#errors.some((error) => isNotReady(error) || error instanceof WaitingError);
   }
 
   async follow<T>(call: Promise<T>, mayWait: boolean): Promise<T> {
@@ -41,7 +41,7 @@ export class ChildCalls {
       const later = this.#errors.slice(this.#errors.indexOf(ended.reason));
       for (const error of later) if (!(error instanceof WaitingError)) throw error;
     }
-    for (const error of this.#errors) if (error instanceof NotReadyError) throw error;
+    for (const error of this.#errors) if (isNotReady(error)) throw error;
     const value = ended.status === 'fulfilled' ? ended.value : undefined;
     const waits = this.#errors.filter((error) => error instanceof WaitingError);
     if (waits.length === 0) return value;

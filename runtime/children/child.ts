@@ -16,8 +16,8 @@ export interface Child {
   /** Undefined leaves it as it is. */
   readonly retain: boolean | undefined;
   readonly recreate: boolean | 'orphan' | undefined;
-  /** The handler has asked to wait for it, or to make it anew, and is one that its changes wake. */
-  readonly waits: boolean;
+  /** The uid of the handler's object, if the handler owns the kind and has asked to wait or to make it anew. */
+  readonly waiter: string | undefined;
 }
 
 /** As `configmaps/namespace/name`. */

@@ -185,12 +185,12 @@ export class ChildClient implements Children {
       adopt,
       retain,
       recreate,
-      waits: isWatched && Boolean(wait || recreate),
+      waiter: isWatched && (wait || recreate) ? this.object.metadata.uid : undefined,
     };
   }
 
   #claim(child: Child, live: KubeObject): Promise<KubeObject | undefined> {
-    if (live.metadata.deletionTimestamp && child.waits) throw waitingFor(this.owners, child, live, 'being deleted');
+    if (live.metadata.deletionTimestamp && child.waiter) throw waitingFor(this.owners, child, live, 'being deleted');
     const { name, namespace, uid } = this.object.metadata;
     const maker = { resource: resourceName(this.handler.kind), name, namespace, uid };
     return this.owners.ownership.claim(child, maker, live, this.owners.formerOwnerOf(live));

@@ -91,6 +91,12 @@ export class OwnerIndex {
     );
   }
 
+  /** Whether a mark or an owner reference of the child has this uid. */
+  names(child: KubeObject, uid: string): boolean {
+    const named = [...marksOn(child, this.host.settings.prefix), ...(child.metadata.ownerReferences ?? [])];
+    return named.some((other) => other.uid === uid);
+  }
+
   madeBy(handlerId: string, uid: string): Made[] {
     return this.#made.get(`${uid} ${handlerId}`);
   }

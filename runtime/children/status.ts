@@ -23,8 +23,12 @@ export const digestOfStatus = (object: KubeObject): string =>
     managedFieldsOf(object)?.flatMap(({ subresource, time }) => (subresource === 'status' ? time : [])),
   ]);
 
-export function waitingFor(owners: OwnerIndex, { kind, ref }: Child, live: KubeObject, why: string): WaitingError {
-  // A selector or the operator's namespaces may leave it out.
+/** How soon to look at a child again, which is never if its next change wakes the handler for this object. */
+export function recheckOf(owners: OwnerIndex, { kind, ref, waiter }: Child, live: KubeObject): number {
+  // A selector or the operator's namespaces may leave it out, and a shared one names only one of its objects.
   const isWatched = owners.cacheOf(kind)?.snapshot(keyOf(ref))?.uid === live.metadata.uid;
-  return new WaitingError(`for ${live.kind} ${keyOf(ref)}: ${why}`, isWatched ? Infinity : RECHECK_UNWATCHED);
+  return isWatched && waiter && owners.names(live, waiter) ? Infinity : RECHECK_UNWATCHED;
 }
+
+export const waitingFor = (owners: OwnerIndex, child: Child, live: KubeObject, why: string): WaitingError =>
+  new WaitingError(`for ${live.kind} ${keyOf(child.ref)}: ${why}`, recheckOf(owners, child, live));

@@ -1,5 +1,5 @@
 // The options of `children`, and the condition that a reconcile handler has kept.
-import { defineOperator, index, on, PermanentError, TemporaryError } from 'opgen';
+import { defineOperator, index, on, PermanentError, resource, TemporaryError } from 'opgen';
 import {
   ConfigMap,
   Deployment,
@@ -13,7 +13,8 @@ import {
 import { describe, expect, test } from 'vitest';
 import { createApi } from '../../runtime/kube/api.js';
 import { lacksRelease, released } from '../support/released.js';
-import { latch, messages, Plain, Planet, Strict, useWorlds, Widget } from './world.js';
+import { isShort } from '../support/size.js';
+import { latch, messages, Plain, Planet, Strict, until, useWorlds, Widget } from './world.js';
 
 const newWorld = useWorlds();
 const labels = { app: 'a' };
@@ -106,6 +107,33 @@ describe.concurrent('wait', () => {
     await w.remove(Job, 'job').then(() => t.settle());
     await ready(Job, 'job');
     expect(await namesOf(w)).toEqual([]);
+  });
+
+  test.skipIf(isShort)('looks again at a child that was made for another object', async (context) => {
+    const w = await newWorld(context);
+    const [passed, owner] = [new Set(), await w.make(Plain, 'owner')];
+    const sync = on.reconcile(Widget, { owns }, async ({ object, children }) => {
+      await children.ensure(Job, 'job', () => job('job'), { owner, keep: true, wait: true });
+      passed.add(object.metadata.name);
+    });
+    const t = await w.start({ sync });
+    for (const name of ['a', 'b']) await w.make(Widget, name).then(() => t.settle());
+    await t.markReady(Job, { name: 'job', namespace: w.namespace });
+    await context.expect.poll(() => [...passed].sort(), { timeout: 20_000 }).toEqual(['a', 'b']);
+  });
+
+  test.skipIf(isShort)('looks again at a failed child that a selector hides', async (context) => {
+    const w = await newWorld(context);
+    const sync = on.reconcile(Widget, { owns }, async ({ children, each }) => {
+      await each('jobs', ['job'], { key: String }, (name) => children.apply(Job, job(name), { wait: true }));
+    });
+    const t = await w.start({ sync }, { resources: [resource(Job, { labelSelector: 'other' })] });
+    await w.make(Widget, 'a').then(() => t.settle());
+    await t.markFailed(Job, { name: 'job', namespace: w.namespace });
+    await w.edit(Widget, 'a', { spec: { size: 2 } });
+    await until(() => problemsOf(t).length > 0);
+    await w.remove(Job, 'job');
+    await context.expect.poll(() => namesOf(w, Job), { timeout: 20_000 }).toEqual(['job']);
   });
 
   test.for([

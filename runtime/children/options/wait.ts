@@ -1,7 +1,7 @@
 import { UserError } from '../../common/errors.js';
 import { clone, isObject } from '../../diff/json.js';
 import type { ChildOptions } from '../../handlers/context.js';
-import { NotReadyError } from '../../handlers/failure.js';
+import { NotReadyError, UnwatchedNotReadyError } from '../../handlers/failure.js';
 import { conditionOf, isStale, type Judged, type Readiness, readiness, unseen } from '../../handlers/readiness.js';
 import { resourceOf } from '../../kube/api.js';
 import type { Client } from '../../kube/client.js';
@@ -9,7 +9,7 @@ import { resourceName } from '../../kube/kind.js';
 import { type KubeObject, keyOf } from '../../kube/object.js';
 import type { Child } from '../child.js';
 import type { OwnerIndex } from '../owners.js';
-import { digestOfStatus, waitingFor } from '../status.js';
+import { digestOfStatus, recheckOf, waitingFor } from '../status.js';
 
 type Test = Exclude<ChildOptions['wait'], boolean | undefined>;
 
@@ -23,7 +23,7 @@ export async function wait(
 ): Promise<KubeObject> {
   const place = `wait for ${resourceName(child.kind)} ${keyOf(child.ref)}`;
   if (until !== true && typeof until !== 'function') throw new UserError(`${place} must be true or a function`);
-  if (!child.waits)
+  if (!child.waiter)
     throw new UserError(`${place} needs on.reconcile with that kind in owns, or nothing would run the handler again`);
   const { statusSubresource } = await resourceOf(client, child.kind).resolve();
   const live = await write();
@@ -32,8 +32,9 @@ export async function wait(
       ? byStatus(live, statusSubresource, owners.formerStatuses.get(live.metadata.uid))
       : byTest(live, until, place);
   if (ready) return live;
-  if (failed) throw new NotReadyError(`${live.kind} ${keyOf(child.ref)} has failed: ${message}`);
-  throw waitingFor(owners, child, live, message);
+  if (!failed) throw waitingFor(owners, child, live, message);
+  const [why, recheck] = [`${live.kind} ${keyOf(child.ref)} has failed: ${message}`, recheckOf(owners, child, live)];
+  throw recheck === Infinity ? new NotReadyError(why) : new UnwatchedNotReadyError(why, { delay: `${recheck}ms` });
 }
 
 const pending = (message: string): Readiness => ({ ready: false, failed: false, message });
