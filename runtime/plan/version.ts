@@ -11,7 +11,7 @@ export class Version {
 
   constructor(
     readonly object: KubeObject,
-    private readonly kind: Pick<KindPlan, 'forms' | 'marks'>,
+    private readonly kind: Pick<KindPlan, 'forms' | 'marks' | 'queued'>,
   ) {}
 
   /** What change handlers follow. */
@@ -20,9 +20,12 @@ export class Version {
     return this.#form;
   }
 
-  /** What reconcile handlers follow. */
+  /** What reconcile handlers follow. A kept condition must name each generation, even one that only undoes an edit. */
   get fingerprint(): string {
-    this.#fingerprint ??= fingerprint(this.object) + (this.retryToken ?? '');
+    if (this.#fingerprint) return this.#fingerprint;
+    const isDated = this.kind.queued.some((handler) => handler.type === 'reconcile' && handler.condition);
+    const generation = isDated ? `@${this.object.metadata.generation}` : '';
+    this.#fingerprint = fingerprint(this.object) + (this.retryToken ?? '') + generation;
     return this.#fingerprint;
   }
 

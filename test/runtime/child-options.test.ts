@@ -199,6 +199,17 @@ describe.concurrent('condition', () => {
     ]);
   });
 
+  test('observes a generation that only undoes an edit', async (context) => {
+    const [w, reached, held] = [await newWorld(context), latch(), latch()];
+    const fn = async () => void (await Promise.all([reached.open(), held.opened]));
+    const t = await w.start({ sync: on.reconcile(Widget, { condition: 'Ready' }, fn) });
+    await w.make(Widget, 'a', { spec: { size: 1 } }).then(() => reached.opened);
+    for (const size of [2, 1]) await w.edit(Widget, 'a', { spec: { size } });
+    held.open();
+    await t.settle();
+    expect(await statusOf(w)).toEqual([3, 'Ready=True Reconciled: Reconciled']);
+  });
+
   test('of another type leaves the generation to the handler that keeps Ready', async (context) => {
     const { w } = await running(context, { condition: 'BackedUp' }, obeying, { error: 'no', isFinal: true });
     expect(await statusOf(w)).toEqual([undefined, 'BackedUp=False Failed: no']);
