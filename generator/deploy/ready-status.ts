@@ -29,7 +29,7 @@ const CONDITIONS = {
 };
 
 /** The schema of a status that has room for conditions. Undefined if it cannot have named fields. */
-export function statusWithConditions(root: Schema): Schema | undefined {
+function statusWithConditions(root: Schema): Schema | undefined {
   const status: Schema = root.properties?.status ?? {
     type: 'object',
     ...(root[KEEPS_UNKNOWN] && { [KEEPS_UNKNOWN]: true }),

@@ -37,7 +37,7 @@ export const retainedAnnotation = (prefix: string): string => `${prefix}/opgen-r
 const markAnnotation = (prefix: string, name: string): string => `${prefix}/opgen-child-${digest(name, 8)}`;
 
 /** As `widgets.example.com`. */
-export const resourceIn = ({ of }: ChildMark): string | undefined => of?.split('/', 1)[0];
+const resourceIn = ({ of }: ChildMark): string | undefined => of?.split('/', 1)[0];
 
 /** Where a handler's mark goes, and the one that is there. Handlers of two kinds may have one id, and share a child. */
 export function placeOfMark(

@@ -53,12 +53,6 @@ export class FairLine {
     return key;
   }
 
-  clear(): void {
-    this.#lines.clear();
-    this.#turns.clear();
-    this.size = 0;
-  }
-
   *[Symbol.iterator](): Generator<string> {
     for (const line of this.#lines.values()) yield* line;
   }
