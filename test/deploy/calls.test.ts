@@ -44,6 +44,13 @@ const kindCases: Record<string, [string, ...string[]]> = {
     'api.list pods',
     'api.list jobs',
   ],
+  'kinds that are taken out of a namespace import': [
+    `import * as kinds from './lib/kinds.js'; const { Monitor, Task: T } = kinds; const pick = (from: typeof kinds) => from['Monitor'];
+     ${handler('api.list(Monitor); api.list(T); api.list(pick(kinds));')}`,
+    'api.list monitors.example.com',
+    'api.list jobs',
+    'api.list monitors.example.com',
+  ],
   'a generic helper, two deep': [
     `${read()} const outer = <T extends KubeObject>(k: Kind<T>, a: Api) => read(a, k); ${handler('outer(Secret, api); read(api, Node);')}`,
     'api.list nodes,secrets',
@@ -215,6 +222,10 @@ const files = {
   ),
   'src/lib/read.ts': `${head}\n\nexport default ${read()}`,
   'src/lib/index.ts': `export { default as fetchAll } from './read.js'; export { Job as Task } from 'opgen/k8s';`,
+  'src/lib/kinds.ts': `${head}export { Job as Task } from 'opgen/k8s'; export ${read()}
+    export const Monitor = defineKind({ group: 'example.com', version: 'v1', plural: 'monitors' });`,
+  'src/unpacks.ts': `${head}import * as lib from './lib/kinds.js'; const { read: all } = lib;
+    ${handler('lib.read(api, Node); all(api, Secret);')}`,
   'src/user.ts': `${head}import * as lib from '@/lib/index.js'; import { sync } from 'vendor';
     ${handler('lib.fetchAll(api, lib.Task); sync(api); sync(object);')}`,
   'src/plain.js': `import { on } from 'opgen'; import { Pod } from 'opgen/k8s';
@@ -253,6 +264,10 @@ test.each(Object.entries(detailCases))('details: %s', (name, [, expected]) => {
 
 test('follows a helper and a kind through other files, re-exports and an import alias', () => {
   expect(callsIn('src/lib/read.ts').map((call) => [call.line, brief(call)])).toEqual([[5, 'api.list jobs']]);
+});
+
+test('counts the calls of a helper that is taken out of a namespace import', () => {
+  expect(callsIn('src/lib/kinds.ts').map(brief)).toEqual(['api.list nodes,secrets']);
 });
 
 test('reads JavaScript too', () => {

@@ -62,6 +62,10 @@ class Search {
 
   /** Undefined where the trail ends. */
   #step(node: ts.Node, keys: Keys): Origin[] | undefined {
+    if (ts.isSourceFile(node)) {
+      const exported = keys[0] && this.references.exportOf(node, keys[0]);
+      return exported ? this.origins(exported, keys.slice(1)) : undefined;
+    }
     if (node.getSourceFile().isDeclarationFile) return undefined;
     if (isWrapper(node) || ts.isExportAssignment(node)) return this.origins(node.expression, keys);
     if (ts.isConditionalExpression(node)) return this.#all([node.whenTrue, node.whenFalse], keys);

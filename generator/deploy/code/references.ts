@@ -27,6 +27,16 @@ export class References {
     const symbol = ts.isShorthandPropertyAssignment(name.parent)
       ? this.#checker.getShorthandAssignmentValueSymbol(name.parent)
       : this.#checker.getSymbolAtLocation(name);
+    return this.#declarationBehind(symbol);
+  }
+
+  /** What a module exports under that name. */
+  exportOf(module: ts.SourceFile, name: string): ts.Declaration | undefined {
+    const symbol = this.#checker.getSymbolAtLocation(module);
+    return this.#declarationBehind(symbol && this.#checker.getExportsOfModule(symbol).find((one) => one.name === name));
+  }
+
+  #declarationBehind(symbol: ts.Symbol | undefined): ts.Declaration | undefined {
     const target = symbol && symbol.flags & ts.SymbolFlags.Alias ? this.#checker.getAliasedSymbol(symbol) : symbol;
     // Of an overloaded function, the one with the body.
     return target?.declarations?.find((node) => 'body' in node && node.body) ?? target?.valueDeclaration;
@@ -41,8 +51,10 @@ export class References {
       const { parent } = name;
       if (name === declaration.name) return [];
       const isNamesake = isMember && own.includes(name.text);
-      if (ts.isBindingElement(parent) && (parent.propertyName ?? parent.name) === name)
-        return isNamesake ? this.to(parent) : [];
+      if (ts.isBindingElement(parent) && (parent.propertyName ?? parent.name) === name) {
+        const taken = this.#checker.getTypeAtLocation(parent.parent).getProperty(name.text);
+        return isNamesake || this.#declarationBehind(taken) === declaration ? this.to(parent) : [];
+      }
       const isAccess = ts.isPropertyAccessExpression(parent) && parent.name === name;
       const found = this.declarationOf(name);
       // A member may be reached through an interface or a base class.
