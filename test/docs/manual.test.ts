@@ -11,6 +11,7 @@ const pages = [
   'README.md',
   'CONTRIBUTING.md',
   'examples/README.md',
+  'examples/valkey/README.md',
   ...readdirSync(join(checkout, 'docs')).map((name) => `docs/${name}`),
 ];
 const read = (page) => readFileSync(join(checkout, page), 'utf8');

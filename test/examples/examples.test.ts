@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { rulesOf } from '../deploy/project.js';
+import { isShort } from '../support/size.js';
 import { copyExample, examplesFolder } from './example.js';
 
 /** What each example may do outside its home namespace, Events aside. */
@@ -10,6 +11,22 @@ const rules = {
     'configmaps: get list watch',
     'mutatingwebhookconfigurations[mesh-injector.opgen.dev]: get list watch patch',
     'deployments: list watch patch',
+  ],
+  valkey: [
+    'pods: list watch',
+    'pods/eviction: create',
+    'pods/exec: get create',
+    'secrets: get list watch create patch delete',
+    'services: get list watch create patch delete',
+    'statefulsets: get list watch create patch delete',
+    'valkeybackups: get list watch patch',
+    'valkeybackups/finalizers: update',
+    'valkeybackups/status: patch',
+    'valkeys: get list watch patch',
+    'valkeys/finalizers: update',
+    'valkeys/status: patch',
+    'servicemonitors: get list watch create patch delete',
+    'poddisruptionbudgets: get list watch create patch delete',
   ],
   'web-app': [
     'configmaps: get list watch',
@@ -29,5 +46,6 @@ test.each(examples)('%s generates, type-checks and passes its tests', async (nam
   const clusterWide = rulesOf(root).flatMap((rule) => /^\* (?!events)(.*)/.exec(rule)?.[1] ?? []);
   expect(clusterWide).toEqual(rules[name]);
   await run('typescript/bin/tsc');
-  await run('vitest/vitest.mjs', 'run');
+  // The database's tests wait for its handler to poll, which only the full run has time for.
+  if (name !== 'valkey' || !isShort) await run('vitest/vitest.mjs', 'run');
 });
