@@ -15,7 +15,6 @@ import { type Cluster, HOME, isReady } from './operator.js';
 import { PodProcess } from './pod-process.js';
 
 const NODE = 'loopback';
-const PODS = `/api/v1/namespaces/${HOME}/pods`;
 /** A Service hears of a Pod's end after the Pod does. */
 const ENDPOINT_LAG = 500;
 
@@ -25,7 +24,12 @@ const withServiceAt = (port: number, yaml: string) =>
     .replace(/^kind: Service\n.*?^spec:\n/gms, '$&  type: ExternalName\n  externalName: localhost\n')
     .replaceAll('port: 443', `port: ${port}`);
 
-export async function startLoopbackCluster(): Promise<Cluster & AsyncDisposable> {
+/** It runs the Pods of the operator's `home` namespace. `moreControllers` are kube-controller-manager's, by name. */
+export async function startLoopbackCluster(
+  home = HOME,
+  moreControllers: string[] = [],
+): Promise<Cluster & AsyncDisposable> {
+  const pods = `/api/v1/namespaces/${home}/pods`;
   const plane = await startControlPlane();
   const client = await connect({ kubeconfig: plane.kubeconfig });
   const folder = temporaryFolder('pods');
@@ -35,7 +39,7 @@ export async function startLoopbackCluster(): Promise<Cluster & AsyncDisposable>
       `--kubeconfig=${plane.kubeconfig}`,
       '--secure-port=0',
       '--leader-elect=false',
-      '--controllers=deployment,replicaset,disruption',
+      `--controllers=${['deployment', 'replicaset', 'disruption', ...moreControllers]}`,
     ],
     folder.path,
     join(folder.path, 'controllers.log'),
@@ -49,13 +53,13 @@ export async function startLoopbackCluster(): Promise<Cluster & AsyncDisposable>
 
   async function start(pod) {
     const { name } = pod.metadata;
-    const path = `/api/v1/namespaces/${HOME}/serviceaccounts/${pod.spec.serviceAccountName}/token`;
+    const path = `/api/v1/namespaces/${home}/serviceaccounts/${pod.spec.serviceAccountName}/token`;
     const { token } = (await client.request({ method: 'POST', path, body: { spec: {} } })).status;
     const kubeconfig = join(folder.path, name);
     await writeKubeconfig(kubeconfig, { ...(await readKubeconfig(plane.kubeconfig)), token });
     // Only a Pod that has a node is deleted gracefully.
     const body = { metadata: { name }, target: { name: NODE } };
-    if (!pod.spec.nodeName) await client.request({ method: 'POST', path: `${PODS}/${name}/binding`, body });
+    if (!pod.spec.nodeName) await client.request({ method: 'POST', path: `${pods}/${name}/binding`, body });
     processes.set(name, new PodProcess(pod, bundles.get(pod.spec.containers[0].image), kubeconfig));
   }
 
@@ -69,7 +73,7 @@ export async function startLoopbackCluster(): Promise<Cluster & AsyncDisposable>
         setTimeout(() => endpoints.delete(process), ENDPOINT_LAG);
       }
       if (process.isRunning) return;
-      return client.request({ method: 'DELETE', path: `${PODS}/${name}`, query: { gracePeriodSeconds: 0 } });
+      return client.request({ method: 'DELETE', path: `${pods}/${name}`, query: { gracePeriodSeconds: 0 } });
     }
     const ready = await process.isReady();
     endpoints[ready ? 'add' : 'delete'](process);
@@ -81,11 +85,11 @@ export async function startLoopbackCluster(): Promise<Cluster & AsyncDisposable>
       containerStatuses: [{ name: 'operator', ready, restartCount: process.failures }],
     };
     const contentType = 'application/merge-patch+json';
-    await client.request({ method: 'PATCH', path: `${PODS}/${name}/status`, contentType, body: { status } });
+    await client.request({ method: 'PATCH', path: `${pods}/${name}/status`, contentType, body: { status } });
   }
 
   async function followAll() {
-    const { items } = await client.request({ path: PODS });
+    const { items } = await client.request({ path: pods });
     const results = await Promise.allSettled(items.map(follow));
     for (const { reason } of results) if (reason && !hasCode(reason, 404)) throw reason;
   }
