@@ -4,6 +4,8 @@ import { Command } from '../command.js';
 export default class Build extends Command {
   static override summary = 'Type-check and bundle the operator, and make its image and manifests in dist/';
   static override description = "It needs no Docker daemon, and prints the image's digest reference.";
+  // oclif's own line garbles flags that exclude or need others.
+  static override usage = 'build [FLAGS]';
   static override examples = [
     '<%= config.bin %> build --base host',
     '<%= config.bin %> build --image ghcr.io/acme/widgets:1.0 --push',

@@ -8,6 +8,7 @@ export default class Generate extends Command {
   static override summary = 'Make types, handler stubs, tests and manifests from CRDs';
   static override description =
     "Copies the CRDs at PATH into crds/, writes what the project lacks, and rewrites src/generated/ and deploy/. It overwrites no file of yours, except a CRD's earlier copy.";
+  static override usage = 'generate [PATH...] [FLAGS]';
   static override examples = [
     '<%= config.bin %> generate widget-crd.yaml',
     'helm template chart --include-crds | <%= config.bin %> generate -',

@@ -16,7 +16,7 @@ import { ChildCalls } from './calls.js';
 import { type AnyKind, type Child, type Input, idOf } from './child.js';
 import { ownerUidOf } from './claims.js';
 import { holdsAll } from './drift.js';
-import { immutableFields } from './immutable.js';
+import { immutableFields, objections } from './immutable.js';
 import { isCreationBy, isRetained, marksOn, placeOfMark } from './marks.js';
 import { applyOverObstacles } from './obstacles.js';
 import { entriesToAdopt } from './options/adopt.js';
@@ -90,9 +90,9 @@ export class ChildClient implements Children {
     const fields = live ? immutableFields(refusal, live, input) : [];
     if (!live || fields.length === 0) throw refusal;
     if (!given.recreate) {
-      const { message, code, reason, causes } = refusal as ApiError;
+      const { code, reason, causes } = refusal as ApiError;
       const advice = `${fields.join(', ')} of ${live.kind} ${keyOf(given.ref)} cannot be changed. To have it deleted and made anew, apply it with recreate: true, or with recreate: 'orphan' to keep its Pods`;
-      throw new ApiError(`${advice}. ${message}`, code, reason, undefined, causes);
+      throw new ApiError(`${advice}. The API server says: ${objections(causes)}`, code, reason, undefined, causes);
     }
     const child = { ...given, retain: given.retain ?? isRetained(live, host.settings.prefix) };
     const { manifest } = wantedOf(this.#author, child, input, undefined);
@@ -162,6 +162,11 @@ export class ChildClient implements Children {
       throw new UserError(
         `recreate for ${resolved.kind} ${name} must be true or 'orphan', not ${JSON.stringify(recreate)}`,
       );
+    for (const [option, value] of Object.entries({ adopt, retain }))
+      if (value !== undefined && typeof value !== 'boolean')
+        throw new UserError(
+          `${option} for ${resolved.kind} ${name} must be true or false, not ${JSON.stringify(value)}`,
+        );
     const namespace = resolved.namespaced
       ? (given ?? owner.metadata.namespace ?? this.object.metadata.namespace)
       : undefined;

@@ -26,3 +26,9 @@ export function immutableFields(error: unknown, live: KubeObject, { spec }: Inpu
   });
   return [...new Set(fields)];
 }
+
+/** What the server objects to. It quotes the whole of an immutable field, and a Pod template would fill a screen. */
+export const objections = (causes: readonly ApiErrorCause[]): string =>
+  causes
+    .map(({ field, message }) => `${field}: ${message.replace(/^Invalid value: .{80,}: (?=field is immutable$)/s, '')}`)
+    .join('; ');

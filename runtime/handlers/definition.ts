@@ -158,6 +158,9 @@ export function define(config: OperatorConfig): Definition {
   if (!config.name) throw new UserError('defineOperator needs a name');
   if (!Array.isArray(sources)) throw new UserError('defineOperator needs handlers: a list of modules');
   if (typeof tracing !== 'boolean') throw new UserError('tracing in defineOperator must be true or false');
+  if (!Array.isArray(metrics)) throw new UserError('metrics in defineOperator must be a list, as in [registry]');
+  if (resources.some((entry) => 'plural' in entry))
+    throw new UserError('resources in defineOperator takes what resource() gives, as in [resource(ConfigMap)]');
   rejectUnknown(adopt, ['kopf', 'copies'], 'adopt in defineOperator');
   for (const permission of permissions) {
     rejectUnknown(permission, ['kind', 'verbs', 'subresource', 'names', 'namespaces'], 'permissions in defineOperator');

@@ -1,5 +1,6 @@
 // Whether an object has become what its spec asks for. The rules are those of kstatus, which Flux and Helm go by, except
 // that a Job must have finished, a failed Pod has failed, and a LoadBalancer needs its address.
+import { UserError } from '../common/errors.js';
 import type * as k8s from '../k8s/index.js';
 import type { KubeObject } from '../kube/object.js';
 
@@ -32,7 +33,11 @@ const failed = (message: string): Readiness => ({ ready: false, failed: true, me
 export const unseen = (): Readiness => waiting('its controller has not seen the latest change');
 
 /** Judges an object of any kind by its status. */
-export const readiness = (object: KubeObject): Readiness => readinessAt(object, Date.now());
+export function readiness(object: KubeObject): Readiness {
+  if (object?.metadata && object.apiVersion) return readinessAt(object, Date.now());
+  const given = object instanceof Promise ? ', not a promise. Await it first' : object ? '' : `, not ${object}`;
+  throw new UserError(`readiness takes one object with its apiVersion, kind and metadata${given}`);
+}
 
 export function readinessAt(object: Judged, now: number): Readiness {
   if (object.metadata.deletionTimestamp) return waiting('being deleted');

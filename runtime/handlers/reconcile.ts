@@ -108,7 +108,7 @@ export function reconcileHandler(...args: unknown[]): ReconcileHandler & Reconci
     throw new UserError(`${place}: condition must be a type such as 'Ready', not ${JSON.stringify(condition)}`);
   if (condition && handler.kind.statusSubresource === false)
     throw new UserError(
-      `${place}: condition needs a status subresource. Add "subresources: { status: {} }" to the CRD`,
+      `${place}: condition needs a status subresource, which this kind lacks. In a CRD of your own, add "subresources: { status: {} }"`,
     );
   if (prune && owns.length === 0) throw new UserError(`${place}: prune needs the kinds of the children in owns`);
   if (!watches.every((watch) => ['references', 'related', 'keys'].some((form) => form in watch))) {

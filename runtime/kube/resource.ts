@@ -195,7 +195,9 @@ export class Resource<T extends KubeObject = KubeObject> {
   }
 
   async pathOf(ref: ObjectRef): Promise<string> {
-    return `${await this.collectionPath(await this.#namespaceOf(ref))}/${segment(ref.name, `The name of a ${this.kind.kind ?? 'resource'}`)}`;
+    const what = `The name of a ${this.kind.kind ?? 'resource'}`;
+    if (ref.name === undefined) throw new UserError(`${what} is needed. Give { name }, or an object's metadata`);
+    return `${await this.collectionPath(await this.#namespaceOf(ref))}/${segment(ref.name, what)}`;
   }
 
   async #namespaceOf({ namespace }: Pick<ObjectRef, 'namespace'>): Promise<string | undefined> {

@@ -61,6 +61,14 @@ function chosenExporter(): SpanExporter | undefined {
   return protocol === 'http/json' ? new JsonExporter() : new ProtobufExporter();
 }
 
+/** Of a collector's refusal, the exporter's message has only the status text. */
+function causeOf(error: unknown): string {
+  const { code } = Object(error) as { code?: unknown };
+  if (typeof code !== 'number') return messageOf(error);
+  const hint = code === 404 ? '. Mind that /v1/traces is added to OTEL_EXPORTER_OTLP_ENDPOINT' : '';
+  return `the collector answered ${code} ${messageOf(error)}${hint}`;
+}
+
 /** By itself OpenTelemetry says nothing of a bad variable, or of a collector that is down. */
 function reportTo(log: Logger): void {
   const told = new Set<string>();
@@ -72,7 +80,7 @@ function reportTo(log: Logger): void {
   };
   const options = { logLevel: DiagLogLevel.WARN, suppressOverrideMessage: true };
   diag.setLogger({ error: warn, warn, info: warn, debug: warn, verbose: warn }, options);
-  setGlobalErrorHandler((error) => warn(`spans are lost: ${messageOf(error)}`));
+  setGlobalErrorHandler((error) => warn(`spans are lost: ${causeOf(error)}`));
 }
 
 /** Undefined if a variable switches tracing off. */
@@ -142,7 +150,7 @@ export function startTracing(name: string, log: Logger): Tracing | undefined {
       // The requests that were just cut off end their spans.
       await setImmediate();
       const lost = (why: string): void => log.warn(`Tracing: the last spans are lost: ${why}`);
-      const flush = provider.shutdown().catch((error) => lost(messageOf(error)));
+      const flush = provider.shutdown().catch((error) => lost(causeOf(error)));
       if (!(await settlesWithin(flush, LONGEST_FLUSH))) lost('the collector has not taken them in 2s');
     },
   };

@@ -1,5 +1,5 @@
 import { UserError } from '../common/errors.js';
-import { readiness } from '../handlers/readiness.js';
+import { groupKindOf, readiness } from '../handlers/readiness.js';
 import { resourceOf } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
 import type { Client } from '../kube/client.js';
@@ -13,11 +13,12 @@ const MOST_TRIES = 10;
 export async function mark<T extends KubeObject>(
   client: Client,
   kind: Kind<T>,
-  { name, namespace = 'default' }: ObjectRef,
+  given: ObjectRef,
   outcome: Omit<Outcome, 'now'>,
 ): Promise<T> {
   const resource = resourceOf(client, kind);
   const { kind: kindName, namespaced, statusSubresource } = await resource.resolve();
+  const { name, namespace = 'default' } = given;
   const ref = { name, namespace: namespaced ? namespace : undefined };
   const refusal = (why: string): Error =>
     new UserError(`Cannot mark the ${kindName} ${keyOf(ref)} as ${outcome.isReady ? 'ready' : 'failed'}: ${why}`);
@@ -25,6 +26,9 @@ export async function mark<T extends KubeObject>(
   for (let tries = 1; ; tries++) {
     let object = await resource.get(ref);
     if (!object) throw refusal('it does not exist. If the operator makes it, call settle first');
+    const before = readiness(object);
+    if (groupKindOf(object) === 'Job.batch' && (outcome.isReady ? before.failed : before.ready))
+      throw refusal("it has ended the other way, and a Job's outcome is final");
     const { resourceVersion, generation = 0 } = object.metadata;
     // Without the subresource, this very write moves the generation on.
     const seen = { ...object, metadata: { ...object.metadata, generation: generation + (statusSubresource ? 0 : 1) } };

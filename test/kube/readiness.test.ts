@@ -137,3 +137,11 @@ test("a custom kind's status may have any shape", () => {
   });
   fc.assert(property, { seed: 1, numRuns: 500 });
 });
+
+test.each([
+  [undefined, 'not undefined'],
+  [Promise.resolve(custom()), 'not a promise. Await it first'],
+  [[custom()], 'with its apiVersion, kind and metadata'],
+])('what is no object is refused: %#', (given, message) => {
+  expect(() => readiness(given)).toThrow(message);
+});

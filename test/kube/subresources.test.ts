@@ -87,6 +87,8 @@ test('a token has the audience, the lifetime and the bond that were asked for', 
   expect(Math.abs(expiresAt / 1000 - claims.exp)).toBeLessThanOrEqual(1);
   await expect(api.token({ name: 'reader' }, { duration: '1m' })).rejects.toThrow('10 minutes');
   await expect(api.token({ name: 'reader' }, { audience: 'vault' })).rejects.toThrow('has no option "audience"');
+  await expect(api.token({ name: 'reader' }, { boundTo: boundTo.metadata })).rejects.toThrow('a whole Pod, Secret');
+  await expect(api.token('reader')).rejects.toThrow("Give { name }, or an object's metadata");
 });
 
 test("only logs passes a replica's guard against writes, and none outlives its signal", async (context) => {

@@ -1,5 +1,5 @@
 // The options of `children`, and the condition that a reconcile handler has kept.
-import { defineOperator, index, on, PermanentError, resource, TemporaryError } from 'opgen';
+import { defineOperator, index, on, PermanentError, readiness, resource, TemporaryError } from 'opgen';
 import {
   ConfigMap,
   Deployment,
@@ -160,11 +160,18 @@ describe.concurrent('wait', () => {
     [{}, true, 'with that kind in owns'],
     [{ owns }, '5s', 'must be true or a function'],
     [{ owns }, async () => false, 'must not be async'],
+    [{ owns }, readiness, 'must return a boolean'],
   ])('is refused where it could not work: %#', async ([options, wait, message], context) => {
     const fn = async ({ children }) => void (await children.apply(ConfigMap, map('child'), { wait }));
     const { t } = await running(context, { ...options, attempts: 1 }, fn);
     expect(problemsOf(t)).toEqual([expect.stringContaining(message)]);
   });
+});
+
+test.concurrent.for(['adopt', 'retain'])("%s: 'false' is refused, and not taken for true", async (option, context) => {
+  const { w, t } = await running(context, { attempts: 1 }, applying(ConfigMap), wanting({}, { [option]: 'false' }));
+  expect(problemsOf(t)).toEqual([expect.stringContaining(`${option} for ConfigMap child must be true or false`)]);
+  expect(await uidOf(w, ConfigMap)).toBeUndefined();
 });
 
 describe.concurrent('condition', () => {
@@ -267,6 +274,7 @@ describe.concurrent('recreate', () => {
     const what = `${kind.kind} ${w.namespace}/child`;
     const advice = `${field} of ${what} cannot be changed. To have it deleted and made anew, apply it with recreate`;
     expect(problemsOf(t)).toEqual([expect.stringContaining(advice)]);
+    expect(problemsOf(t)[0]).not.toContain('bbbb');
     expect(messages(t)).toContain(`Deleted ${what}, because its ${field} cannot be changed, and it is made anew`);
     expect(await w.read(kind, 'child')).toMatchObject(JSON.parse(wanting({ ...after, metadata: {} }).child));
     await w.expectNoWrites(t, () => t.restart());

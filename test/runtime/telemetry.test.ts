@@ -1,5 +1,7 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { trace } from '@opentelemetry/api';
-import { AdmissionError, on, PermanentError } from 'opgen';
+import { AdmissionError, defineOperator, on, PermanentError } from 'opgen';
 import { ConfigMap, Secret } from 'opgen/k8s';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { alertRules } from '../../generator/chart/alerts.js';
@@ -206,6 +208,24 @@ describe('tracing', () => {
     await t.stop();
     expect(messages(t)).toContain('Handled');
     expect(losses()).toHaveLength(1);
+  });
+
+  test('names the answer of a collector that refuses the spans', async (context) => {
+    const w = await newWorld(context);
+    const server = createServer((_, response) => response.writeHead(404).end()).listen(0, '127.0.0.1');
+    context.onTestFinished(() => void server.close());
+    await once(server, 'listening');
+    await collect({ OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${server.address().port}/v1/traces` });
+    const t = await w.start({}, { tracing: true });
+    await t.stop();
+    expect(messages(t, 'warn')).toEqual([expect.stringMatching(/the collector answered 404 .* is added to OTEL_/)]);
+  });
+
+  test.for([
+    [{ metrics: { metrics: () => '' } }, 'metrics in defineOperator must be a list'],
+    [{ resources: [ConfigMap] }, 'takes what resource() gives'],
+  ])('defineOperator refuses what is not wrapped: %#', ([options, message]) => {
+    expect(() => defineOperator({ name: 'a', handlers: [], ...options })).toThrow(message);
   });
 
   test('refuses a protocol that it does not have, and an option that is no boolean', async (context) => {

@@ -84,6 +84,10 @@ test("it keeps others' conditions, and says when it cannot do as asked", async (
   expect(await t.markReady(k8s.ConfigMap, map.metadata)).toEqual(map);
   await expect(t.markFailed(k8s.ConfigMap, map.metadata)).rejects.toThrow('has no way to say so');
   await expect(t.markReady(Widget, { name: 'b' })).rejects.toThrow('Widget default/b as ready: it does not exist');
+  await expect(t.markReady(widget)).rejects.toThrow('Expected a kind');
+  await expect(t.markReady(Widget, widget)).rejects.toThrow("Give { name }, or an object's metadata");
+  const ended = await t.markFailed(k8s.Job, (await make(k8s.Job, 'a', { spec: job })).metadata);
+  await expect(t.markReady(k8s.Job, ended.metadata)).rejects.toThrow("a Job's outcome is final");
   await t.api.delete(Widget, widget.metadata);
   await expect(t.markReady(Widget, widget.metadata)).rejects.toThrow('being deleted');
 });

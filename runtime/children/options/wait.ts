@@ -52,6 +52,8 @@ function byTest(live: Judged, test: Test, place: string): Readiness {
   if (isStale(live, live.status) || isStale(live, conditionOf(live, 'Ready'))) return unseen();
   const passes: unknown = test(clone(live));
   if (passes instanceof Promise) throw new UserError(`The function of ${place} must not be async`);
+  if (isObject(passes) && 'ready' in passes)
+    throw new UserError(`The function of ${place} must return a boolean. To go by readiness(), write wait: true`);
   if (passes) return { ready: true, failed: false, message: '' };
   const judged = readiness(live);
   return judged.ready ? pending("it does not pass the handler's test yet") : judged;

@@ -1,4 +1,4 @@
-import { rejectUnknown } from '../../common/errors.js';
+import { rejectUnknown, UserError } from '../../common/errors.js';
 import { parseDuration } from '../../common/time.js';
 import type { ObjectRef } from '../object.js';
 import type { Token, TokenOptions } from './options.js';
@@ -7,6 +7,7 @@ import { type CallScope, coreKind, pathOf } from './scope.js';
 export async function token(scope: CallScope, account: ObjectRef, options: TokenOptions = {}): Promise<Token> {
   rejectUnknown(options, ['audiences', 'duration', 'boundTo'], 'api.token');
   const { audiences, duration = '1h', boundTo } = options;
+  if (boundTo && !boundTo.metadata) throw new UserError('boundTo in api.token must be a whole Pod, Secret or Node');
   const spec = {
     audiences,
     expirationSeconds: Math.ceil(parseDuration(duration, 'The duration of api.token') / 1000),
