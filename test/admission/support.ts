@@ -160,6 +160,7 @@ export async function startWebhooks(cluster, config, { indexed = Promise.resolve
     signal: new AbortController().signal,
     trace: untraced,
     within: (call) => call(),
+    readsFor: () => undefined,
     isLeader: () => state.active,
   });
   let closing: Promise<void> | undefined;

@@ -12,7 +12,7 @@ function runnerWithStore() {
     store.saved = Object.keys(runner.done).length;
     store.stepsWritten += store.saved;
   });
-  const runner = new StepRunner({ throwIfAborted() {} }, { done: undefined, save });
+  const runner = new StepRunner({ throwIfAborted() {} }, { done: undefined, save }, (_id, _key, fn) => fn());
   return { runner, store };
 }
 

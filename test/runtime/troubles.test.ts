@@ -7,6 +7,7 @@ import { Activity } from '../../runtime/context/activity.js';
 import { blockers, denials } from '../../runtime/controller/diagnosis.js';
 import { Watchdog } from '../../runtime/controller/watchdog.js';
 import { encodeReport } from '../../runtime/peering/report.js';
+import { noMetrics as metrics } from '../../runtime/telemetry/metrics.js';
 import { launch } from '../support/launch.js';
 import { lacksRelease, released } from '../support/released.js';
 import { Late, latch, messages, until, useWorlds, Widget } from './world.js';
@@ -56,7 +57,14 @@ test('one handler that hangs is told of once, after five minutes, and a daemon n
   const [activity, told] = [new Activity(), []];
   const log = { child: () => log, warn() {} };
   const events = { record: (_, { reason, message }) => told.push(`${reason} ${message}`) };
-  const host = { settings: { leaseDuration: '15s' }, signal: new AbortController().signal, activity, log, events };
+  const host = {
+    settings: { leaseDuration: '15s' },
+    signal: new AbortController().signal,
+    activity,
+    log,
+    events,
+    metrics,
+  };
   new Watchdog(host, new Map()).start();
   for (const type of ['daemon', 'timer']) activity.start({ id: type, type, policy: {} }, { metadata: { name: 'a' } });
   vi.advanceTimersByTime(299_000);
@@ -72,7 +80,7 @@ test('a stalled queue is blamed neither on a frozen process nor on a handler tha
   context.onTestFinished(() => void [stop.abort(), clock.mockRestore(), vi.useRealTimers()]);
   const log = { child: () => log, warn() {}, error: (message) => told.push(message) };
   const events = { record: (_, { message }) => told.push(message) };
-  const host = { settings: { leaseDuration: '15s' }, signal: stop.signal, activity, log, events };
+  const host = { settings: { leaseDuration: '15s' }, signal: stop.signal, activity, log, events, metrics };
   const [old, young] = ['old', 'young'].map((id) => ({ id, policy: {} }));
   const controller = { queue: { waited: 20_000, keys: () => [] }, config: { kind: Widget, queued: [old, young] } };
   new Watchdog(host, new Map([['widgets', controller]])).start();
