@@ -10,7 +10,7 @@ export function stateCosts(
   if (namespaceSelector || namespaceScope(namespaces).names) return [];
   return kinds.flatMap(({ kind, store, changes, labelSelector, fieldSelector }) => {
     const ids = changes
-      .filter(({ filter }) => !filter.name && !filter.labels && !filter.annotations)
+      .filter(({ filter }) => !filter.name && Object.keys({ ...filter.labels, ...filter.annotations }).length === 0)
       .map(({ id }) => id);
     if (kind.own || store !== 'external' || labelSelector || fieldSelector || ids.length === 0) return [];
     const name = kind.kind ?? kind.plural;

@@ -11,6 +11,7 @@ const scoped = (options) => ({ resources: [resource(ConfigMap, options)] });
 test.each([
   ['no filter', { a: made(), b: made({ name: 'b' }) }, {}, true],
   ['a filter that is asked after the state is made', { a: made({ when: () => false }) }, {}, true],
+  ['filters that are empty', { a: made({ labels: {}, annotations: {} }) }, {}, true],
   ['nearly all namespaces', { a: made() }, { namespaces: ['!kube-*'] }, true],
   ['labels', { a: made({ labels: { a: 'b' } }) }, {}, false],
   ['a selector', { a: made() }, scoped({ labelSelector: 'a' }), false],
