@@ -16,8 +16,10 @@ export function transformed(object: KubeObject, transform: (object: never) => un
   const copy = cloneParsed(object);
   const result = transform(copy as never) ?? copy;
   if (result instanceof Promise) result.catch(() => {});
-  if (!isObject(result) || result instanceof Promise)
-    throw new Error('it must change the object or return one, and cannot be async');
+  if (!isObject(result) || result instanceof Promise) {
+    const what = result instanceof Promise ? 'promise' : Array.isArray(result) ? 'list' : typeof result;
+    throw new Error(`it returned a ${what}. It must return an object or nothing, and cannot be async`);
+  }
   const left = valueAt(result, ['metadata', 'annotations']) as JsonObject | undefined;
   const kept = Object.entries(metadata.annotations ?? {}).filter(
     ([key]) => key.startsWith(`${prefix}/opgen-`) || left?.[key] !== undefined,

@@ -274,6 +274,16 @@ describe.concurrent('transform', () => {
       expect(() => transformed(object, bad, 'p.io')).toThrow('cannot be async');
   });
 
+  test.each([
+    ['a boolean', (object) => delete object.data],
+    ['a string', (object) => object.data],
+    ['a list', () => []],
+    ['a promise', async () => ({})],
+  ])('that returns %s is told so, without the value', (what, bad) => {
+    const object = { apiVersion: 'v1', kind: 'K', metadata: { name: 'a' }, data: 'private' };
+    expect(() => transformed(object, bad, 'p.io')).toThrow(new RegExp(`^it returned ${what}\\. It must`));
+  });
+
   test('is refused beside change handlers', async (context) => {
     const w = await newWorld(context);
     const resources = [resource(ConfigMap, { transform: slim })];
