@@ -28,6 +28,10 @@ interface Series {
 const MOST_SERIES = 2000;
 const LONGEST_MESSAGE = 1024;
 
+/** A namespace that is being deleted takes nothing new. That is no fault, and its Events go with it anyway. */
+const isNamespaceEnding = (error: unknown): boolean =>
+  hasCode(error, 403) && error.causes.some(({ reason }) => reason === 'NamespaceTerminating');
+
 /** Posts Events in the background, one request at a time. A repeat raises the count of the first. */
 export class EventRecorder {
   readonly #series = new Map<string, Series>();
@@ -101,7 +105,7 @@ export class EventRecorder {
   async #sendAll(): Promise<void> {
     for (const series of this.#unsent) {
       this.#unsent.delete(series);
-      await this.#send(series).catch((error) => this.#warn(messageOf(error)));
+      await this.#send(series).catch((error) => isNamespaceEnding(error) || this.#warn(messageOf(error)));
     }
     this.#sending = undefined;
   }
