@@ -97,8 +97,9 @@ export class Controller implements KindContext {
     return this.#terms.size > 0;
   }
 
+  /** It asks the term: in a process that has just thawed, one may be over before any timer has said so. */
   handles(key: string): boolean {
-    return this.#terms.of(key) !== undefined;
+    return this.#terms.of(key)?.isHeld ?? false;
   }
 
   async begin(terms: Terms): Promise<void> {

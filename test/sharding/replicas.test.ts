@@ -1,6 +1,6 @@
 import * as opgen from 'opgen';
 import { ConfigMap, Lease } from 'opgen/k8s';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { PAUSED } from '../../runtime/peering/leases.js';
 import { SLOTS, slotOf } from '../../runtime/peering/slots.js';
 import { tableAnnotations, tableOn } from '../../runtime/peering/table.js';
@@ -428,6 +428,22 @@ describe.skipIf(isShort).concurrent('replicas that share the work, in trouble', 
     lag.remove();
     await b.settle();
     expect(g.did('create', name)).toEqual(['a']);
+  });
+
+  test('one that has just thawed passes on a trigger for an object that it had', async (context) => {
+    const g = await newGroup(context, (note) => ({ sync: on.reconcile(Widget, note('reconcile')) }));
+    const a = await g.join('a');
+    await g.make(Widget, 'w');
+    await a.settle();
+    // Its Lease has run out, and no timer has fired yet.
+    const clock = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 3_600_000);
+    a.handlers.sync.trigger({ name: 'w', namespace: g.namespace });
+    clock.mockRestore();
+    await until(async () => {
+      const own = await g.api.get(Lease, { name: `${g.name}.${a.identity()}`, namespace: g.home });
+      const { after, triggers } = JSON.parse(own.metadata.annotations['opgen.dev/triggers']);
+      return after + triggers.length === 1;
+    }, 'the trigger is on its Lease');
   });
 
   test('lost answers and a deleted Lease repeat nothing', async (context) => {
