@@ -5,7 +5,7 @@ import { resourceName } from '../kube/kind.js';
 import { isLater, type KubeObject } from '../kube/object.js';
 import { type Checkpoint, type Checkpoints, earliestOf } from '../peering/checkpoints.js';
 import type { Term } from '../peering/gate.js';
-import { BySlot } from '../peering/slots.js';
+import { BySlot, type Slot } from '../peering/slots.js';
 import { checkpointOf, type Deletion, handoverAtTakeover, handoverOf, keepsEntry } from '../plan/handover.js';
 import type { Handover } from '../plan/types.js';
 import type { CacheChange, Listing, Span } from '../watch/cache.js';
@@ -95,12 +95,19 @@ export class Deletions {
     return terms.map((term) =>
       (this.areHandled ? cache.watchedNamespaces : []).flatMap((namespace): [string, Checkpoint][] => {
         const [name, position] = [this.#watchName(namespace), cache.positionOf(namespace)];
-        const known = this.#checkpoints.get(term?.slot)?.watches[name];
+        const known = this.#onLease(term?.slot, name);
         if (!term || term !== this.#terms.get(term.slot) || !position || (known && isLater(known.version, position)))
           return known ? [[name, known]] : [];
         return [[name, checkpointOf(position, pending.get(`${term.slot} ${name}`) ?? [])]];
       }),
     );
+  }
+
+  /** As sharding is turned off, the slots' checkpoints become one. With none, standbys would forget what is owed. */
+  #onLease(slot: Slot, watch: string): Checkpoint | undefined {
+    if (slot !== undefined || this.#checkpoints.has(undefined)) return this.#checkpoints.get(slot)?.watches[watch];
+    const version = earliestOf(watch, [...this.#checkpoints.values()]);
+    return version === undefined ? undefined : { version };
   }
 
   #isInTerm(key: string): boolean {

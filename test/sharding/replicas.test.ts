@@ -446,6 +446,33 @@ describe.skipIf(isShort).concurrent('replicas that share the work, in trouble', 
     }, 'the trigger is on its Lease');
   });
 
+  test('cleanups that wait as sharding is turned off outlast the first leader', async (context) => {
+    const g = await newGroup(context, (note) => ({
+      removed: on.delete(Widget, { finalizer: false }, async (given) => {
+        note('delete')(given);
+        if (g.acts.length === 1) await aborted(given.signal);
+      }),
+    }));
+    const pause = (value) =>
+      g.api.patch(Lease, { name: g.name, namespace: g.home }, { metadata: { annotations: { [PAUSED]: value } } });
+    const a = await g.join('a');
+    const names = numbered(3);
+    for (const name of names) await g.make(Widget, name);
+    await a.settle();
+    await pause('');
+    await a.stop();
+    const plain = await Promise.all(['b', 'c'].map((name) => g.join(name, { sharding: false, concurrency: 1 })));
+    for (const name of names) await g.remove(Widget, name);
+    await settle(...plain);
+    await pause(null);
+    await until(() => g.acts.length > 0);
+    const [first, second] = g.acts[0][0] === 'b' ? plain : plain.toReversed();
+    await first.stop();
+    await until(() => second.operator.isActive);
+    await second.settle();
+    expect(names.map((name) => g.did('delete', name).at(-1))).toEqual(names.map(() => second.replica));
+  });
+
   test('lost answers and a deleted Lease repeat nothing', async (context) => {
     const g = await newGroup(context, changes, { leaseDuration: '8s' });
     const via = await g.proxy();
