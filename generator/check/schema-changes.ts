@@ -26,7 +26,7 @@ export const typeOf = (schema: Schema): string =>
   schema['x-kubernetes-int-or-string'] ? 'int-or-string' : (schema.type ?? 'any');
 
 /** The schema of the keys that an object does not name; undefined if the API server prunes them. */
-export function otherKeysOf(schema: Schema): Schema | undefined {
+function otherKeysOf(schema: Schema): Schema | undefined {
   if (isObject(schema.additionalProperties)) return schema.additionalProperties;
   return schema.additionalProperties || schema['x-kubernetes-preserve-unknown-fields'] ? ANYTHING : undefined;
 }

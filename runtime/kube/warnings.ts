@@ -5,7 +5,7 @@ import { withoutSecrets } from './api-error.js';
 export type OnWarning = (text: string, request: string) => void;
 
 /** The texts of an answer's Warning headers, which Node joins with commas and reads as Latin-1. */
-export const warningsIn = (header: string): string[] =>
+const warningsIn = (header: string): string[] =>
   [
     ...Buffer.from(header, 'latin1')
       .toString()
