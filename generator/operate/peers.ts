@@ -93,7 +93,7 @@ export async function pause(operator: Deployed, report: (message: string) => voi
     { metadata: { annotations: { [PAUSED]: new Date().toISOString() } } },
   );
   const active = await activeReplica(operator);
-  if (active) report(`Waiting for ${active} to stop its handlers`);
+  if (active) report(`Waiting for the handlers of ${active} to stop`);
   for (const deadline = Date.now() + 120_000; await activeReplica(operator); await sleep(100)) {
     if (Date.now() > deadline)
       throw new UserError(

@@ -9,7 +9,7 @@ import { GIVE_UP_AFTER, leaseMetadata, microTime, RENEW_AFTER, renewal } from '.
 import { Presence } from './presence.js';
 import { Roster } from './roster.js';
 import { SLOTS } from './slots.js';
-import { tableAnnotations } from './table.js';
+import { GROUP, tableAnnotations } from './table.js';
 
 /**
  * Leader election with priorities. Others wait a whole lease duration from when they saw a renewal, and the leader
@@ -118,7 +118,9 @@ export class Election implements Gate {
         (await settlesWithin(this.work.settled(), this.#duration / 3))
       )
         await this.#release();
-      if (!isStopping) this.#report(`Standing by: ${obstacle ?? `${this.#roster.leader} is active`}`);
+      const { leader } = this.#roster;
+      const active = leader?.startsWith(GROUP) ? 'replicas with sharding are' : `${leader} is`;
+      if (!isStopping) this.#report(`Standing by: ${obstacle ?? `${active} active`}`);
     } else if (this.#roster.cache.isSynced) await this.#acquire();
   }
 

@@ -169,10 +169,10 @@ function addFinalizer(plan: Plan, present: Present): Action | undefined {
   return input.isUndisturbed ? { ...resting, problem } : soon(plan);
 }
 
+const hasCleanup = ({ input }: Plan): boolean => input.kind.changes.some(({ type }) => type === 'delete');
+
 const waitForTasks = (plan: Plan, isCleanupNext: boolean): Action | undefined =>
-  isCleanupNext && plan.input.hasStoppingTasks && plan.input.kind.changes.some(({ type }) => type === 'delete')
-    ? { type: 'waitForTasks' }
-    : undefined;
+  isCleanupNext && plan.input.hasStoppingTasks && hasCleanup(plan) ? { type: 'waitForTasks' } : undefined;
 
 /** Each handler has its turn once, in the order written. */
 function runHandler(plan: Plan, present: Present): Action | undefined {
@@ -204,7 +204,10 @@ function start({ turn }: Plan, run: Run, on: Version, isScheduled: boolean): Act
 
 function runReconcile(plan: Plan, handler: Run['handler'], { version, phase }: Present): Action | undefined {
   const cause = phase === 'live' ? dueFor(plan, handler, version) : undefined;
-  if (!cause || (cause === 'restart' && !mayRestart(plan))) return undefined;
+  if (!cause) return undefined;
+  // After another replica's cleanup, a run would make again what that has removed.
+  const reading = hasCleanup(plan) ? readIfStale(plan) : undefined;
+  if (reading || (cause === 'restart' && !mayRestart(plan))) return reading;
   const run = startReconcile(plan, handler, version);
   return run && start(plan, run, version, cause === 'time');
 }

@@ -430,6 +430,28 @@ describe.skipIf(isShort).concurrent('replicas that share the work, in trouble', 
     expect(g.did('create', name)).toEqual(['a']);
   });
 
+  test('a replica whose watch lags reconciles no object that another has cleaned up', async (context) => {
+    const g = await newGroup(context, (note) => ({
+      sync: on.reconcile(Widget, note('reconcile')),
+      removed: on.delete(Widget, note('delete')),
+    }));
+    const via = await g.proxy();
+    const [a, b] = await Promise.all([g.join('a'), g.join('b', { via })]);
+    await g.even(a, b);
+    const [name] = await g.namesFor(a, 1);
+    await g.make(Widget, name);
+    await settle(a, b);
+    const lag = via.inject(widgetWatches, { hold: 'events' });
+    await g.remove(Widget, name);
+    await g.gone(Widget, name);
+    await a.settle();
+    await a.stop();
+    await until(() => g.acts.length > 2 || via.requests.some((it) => it.verb === 'get' && it.name === name));
+    lag.remove();
+    await b.settle();
+    expect(g.acts.map(([replica, what]) => `${replica} ${what}`)).toEqual(['a reconcile', 'a delete']);
+  });
+
   test('one that has just thawed passes on a trigger for an object that it had', async (context) => {
     const g = await newGroup(context, (note) => ({ sync: on.reconcile(Widget, note('reconcile')) }));
     const a = await g.join('a');
@@ -552,11 +574,18 @@ describe.skipIf(isShort).concurrent('replicas that share the work, in trouble', 
     await until(() => deletedBy(b).includes(unseen));
   });
 
-  test('replicas with other handlers stand by, and take over when the last of the former has gone', async (context) => {
-    const g = await newGroup(context, (note, replica) => ({
-      made: on.create(Widget, note('create')),
-      ...(replica === 'new' && { removed: on.delete(Widget, note('delete')) }),
-    }));
+  test.for([
+    ['one more handler', {}, { removed: {} }],
+    ['another finalizer option', { removed: {} }, { removed: { finalizer: false } }],
+    ['another field', { changed: { field: 'spec.size' } }, { changed: { field: 'spec' } }],
+  ])('replicas with %s stand by, and take over when the last of the former has gone', async ([, was, is], context) => {
+    const g = await newGroup(context, (note, replica) => {
+      const { removed, changed = {} } = replica === 'new' ? is : was;
+      return {
+        changed: on.update(Widget, changed, note('update')),
+        ...(removed && { removed: on.delete(Widget, removed, note('delete')) }),
+      };
+    });
     const [a, b] = await Promise.all([g.join('a'), g.join('b')]);
     await g.even(a, b);
     const next = await g.join('new');
