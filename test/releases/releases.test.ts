@@ -1,7 +1,7 @@
 // The scenarios with processes for Pods. test/cluster has them on a node.
 import { beforeAll, describe, test } from 'vitest';
 import { lacksRelease } from '../support/released.js';
-import { sized } from '../support/size.js';
+import { isShort } from '../support/size.js';
 import { lacks, lacksControllerManager } from '../support/tools.js';
 import { writeDist } from './dist.js';
 import { startLoopbackCluster } from './loopback.js';
@@ -12,7 +12,7 @@ import { scenarios } from './scenarios.js';
 const release = useReleases(writeDist);
 
 // They take minutes, so they belong to the full size.
-describe.skipIf(sized(true, false) || (await lacksControllerManager()))('releases', () => {
+describe.skipIf(isShort || (await lacksControllerManager()))('releases', () => {
   // A build blocks this process, and with it the balancers of the scenarios that run beside it.
   beforeAll(() => Promise.all(releaseNames.filter((name) => !(needsReleased(name) && lacksRelease())).map(release)));
 

@@ -64,7 +64,8 @@ describe.concurrent('watches', () => {
         ),
       );
     const { proxy, prepared, expectHandledOnce } = await setUp(context, {}, faults);
-    await until(() => prepared.every(({ hits }) => hits === times));
+    // One by one: the pauses after all of them can add up to more than one wait allows.
+    for (const fault of prepared) await until(() => fault.hits === times);
     const onWrite = proxy.inject({ verb: 'patch', resource: 'widgets' }, { status: 429 }, { times: 2 });
     await expectHandledOnce();
     const [first, second] = sent(proxy, 'list');
