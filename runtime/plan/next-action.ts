@@ -73,6 +73,7 @@ function actionOf(plan: Plan): Action {
     // Reconcile handlers need no state, so they have run. All else waits until it can be read.
     (tellUnreadable(plan) ? rest(plan, present) : undefined) ??
     forgetGone(plan, present) ??
+    leaveUntouched(plan, present) ??
     saveState(plan, present) ??
     removeFinalizer(plan, present) ??
     rest(plan, present)
@@ -252,6 +253,12 @@ function forgetGone(plan: Plan, present: Present): Action | undefined {
     if (cause === 'delete' && !done) notices.push({ level: 'error', message, handler });
   }
   return action ?? finished;
+}
+
+/** A new object that no handler has seen is left as if it were still in the queue, so that a move writes nothing. */
+function leaveUntouched({ input, turn, memory }: Plan, { phase }: Present): Action | undefined {
+  const isUntouched = !turn.wasMet && turn.position === 0 && !memory.unmatched && memory.ownWrites.length === 0;
+  return input.may === 'finish' && phase === 'live' && isUntouched ? resting : undefined;
 }
 
 /** After the handlers, so that a handler costs one write. */

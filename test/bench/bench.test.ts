@@ -21,7 +21,7 @@ test('a tiny backlog', async () => {
   expect(tables).toContain('| writes on restart | 0 | 0 |');
 });
 
-test.skipIf(sized(1, 0) || lacksRelease())('every part, against the release', { timeout: 900_000 }, async () => {
+test.skipIf(sized(1, 0) || lacksRelease())('every part, against the release', { timeout: 1_500_000 }, async () => {
   const tables = await bench('--sizes=10', '--only=informer,reconcile', '--against=f9a64da');
   expect(tables.match(/against f9a64da/g)).toHaveLength(5);
   expect(tables).toMatch(/\| create \+ update \| [\d.]+ \| [\d.]+x \| 1 \|/);

@@ -355,4 +355,11 @@ describe('a result', () => {
     world.hooks['run made'] = () => void Object.assign(world.active, { may });
     expect(await world.settle()).toBe(expected);
   });
+
+  test('is not made up for a new object whose turn is cut short before any handler', async () => {
+    const world = new World({ handlers: { made } });
+    world.hooks.loadState = () => void Object.assign(world.active, { may: 'finish' });
+    expect(await world.settle()).toBe('');
+    expect(await world.restart()).toBe('run made 0, state');
+  });
 });
