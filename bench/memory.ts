@@ -1,8 +1,9 @@
 // Memory beside objects that are none of the operator's business, and with very many that are.
 import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { limiter } from '../runtime/common/async.js';
-import { ConfigMap, Namespace, Secret } from '../runtime/k8s/index.js';
+import { ConfigMap, Lease, Namespace, Secret } from '../runtime/k8s/index.js';
 import { resourceOf } from '../runtime/kube/api.js';
 import { connect } from '../runtime/kube/client.js';
 import type { SomeKind } from '../runtime/kube/kind.js';
@@ -110,25 +111,24 @@ async function beside(setup: Setup, cases: readonly Bystanders[], shrink: number
   printTable(['one object beside', 'peak memory, MiB', ...earlier], rows);
 }
 
-/** Follows the operator's Leases. The result gives the longest time that one went unrenewed, and ends the watch. */
-async function followLeases({ kubeconfig }: Cluster): Promise<() => number> {
-  type Event = { object: { metadata: { name: string; namespace: string }; spec: { renewTime?: string } } };
-  const client = await connect({ kubeconfig });
+/** The result gives the longest time that a Lease of the operator's went unrenewed. A read that is late can only add to that. */
+async function followLeases({ kubeconfig }: Cluster): Promise<() => Promise<number>> {
+  const client = await connect({ kubeconfig, timeout: 300_000 });
   const renewals = new Map<string, number>();
-  let [longest, failure]: [number, unknown] = [0, undefined];
-  const onEvent = ({ object: { metadata, spec } }: Event) => {
-    if (metadata.namespace === 'kube-system' || !spec.renewTime) return;
-    const time = Date.parse(spec.renewTime);
-    longest = Math.max(longest, time - (renewals.get(metadata.name) ?? time));
-    renewals.set(metadata.name, time);
-  };
-  const request = { path: '/apis/coordination.k8s.io/v1/leases', query: { watch: true, timeoutSeconds: 86_400 } };
-  void client
-    .stream(request, 86_400_000, () => {}, onEvent)
-    .then(() => Promise.reject(new Error('The watch of the Leases has ended')))
-    .catch((error) => (failure = error));
-  return () => {
-    if (failure) throw failure;
+  let [longest, isOver] = [0, false];
+  const following = (async () => {
+    for (; !isOver; await sleep(500)) {
+      for (const { metadata, spec } of await resourceOf(client, Lease).list(undefined)) {
+        if (metadata.namespace === 'kube-system' || !spec.renewTime) continue;
+        const time = Date.parse(spec.renewTime);
+        longest = Math.max(longest, time - (renewals.get(metadata.name) ?? time));
+        renewals.set(metadata.name, time);
+      }
+    }
+  })();
+  return async () => {
+    isOver = true;
+    await following;
     client.close();
     return longest / 1000;
   };
@@ -159,7 +159,7 @@ async function many(setup: Setup, count: number): Promise<void> {
         await program.until(() => handled.size > some, `object ${some + 1}`);
     });
     stopWatch();
-    const gap = rounded(longestGap());
+    const gap = rounded(await longestGap());
     if (!project) floor = peak;
     const ratio = peak && floor ? times(peak / floor) : '';
     rows.push([name, shown(peak), ratio, rounded((await requests()).writes / count), project ? gap : '']);
