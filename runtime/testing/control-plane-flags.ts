@@ -17,19 +17,26 @@ export const etcdFlags = [
   '--unsafe-no-fsync',
 ];
 
-export const apiServerFlags = (port: number, audit: boolean, admissionPlugins: readonly string[] = []) => [
+export const SERVICE_RANGE = '10.96.0.0/16';
+
+/** Those that do not depend on whether the cluster has a node. */
+export const commonApiServerFlags = [
   `--etcd-servers=unix://${etcdSocket}`,
-  `--secure-port=${port}`,
-  '--bind-address=127.0.0.1',
-  '--advertise-address=127.0.0.1',
-  '--endpoint-reconciler-type=none',
   '--cert-dir=.',
   '--token-auth-file=tokens.csv',
   '--authorization-mode=RBAC',
   '--service-account-issuer=https://kubernetes.default.svc',
   '--service-account-key-file=service-account.key',
   '--service-account-signing-key-file=service-account.key',
-  '--service-cluster-ip-range=10.96.0.0/16',
+  `--service-cluster-ip-range=${SERVICE_RANGE}`,
+];
+
+export const apiServerFlags = (port: number, audit: boolean, admissionPlugins: readonly string[] = []) => [
+  ...commonApiServerFlags,
+  `--secure-port=${port}`,
+  '--bind-address=127.0.0.1',
+  '--advertise-address=127.0.0.1',
+  '--endpoint-reconciler-type=none',
   '--disable-admission-plugins=ServiceAccount',
   ...admissionPlugins.map((name) => `--enable-admission-plugins=${name}`),
   '--allow-privileged',

@@ -1,9 +1,8 @@
 // The flags and files of the one-node cluster. All paths and addresses are those inside its namespaces.
-import { etcdSocket } from '../../runtime/testing/control-plane-flags.js';
+import { commonApiServerFlags, SERVICE_RANGE } from '../../runtime/testing/control-plane-flags.js';
 
 export const NODE_NAME = 'node';
 export const NODE_ADDRESS = '10.90.0.1';
-export const SERVICE_RANGE = '10.96.0.0/16';
 export const FIRST_SERVICE = '10.96.0.1';
 export const API_PORT = 6443;
 export const DATA = '/run/data';
@@ -33,16 +32,9 @@ export const prepareScript = `
 `;
 
 export const apiServerFlags = [
-  `--etcd-servers=unix://${etcdSocket}`,
+  ...commonApiServerFlags,
   `--secure-port=${API_PORT}`,
   `--advertise-address=${NODE_ADDRESS}`,
-  '--cert-dir=.',
-  '--token-auth-file=tokens.csv',
-  '--authorization-mode=RBAC',
-  '--service-account-issuer=https://kubernetes.default.svc',
-  '--service-account-key-file=service-account.key',
-  '--service-account-signing-key-file=service-account.key',
-  `--service-cluster-ip-range=${SERVICE_RANGE}`,
   '--kubelet-preferred-address-types=InternalIP',
 ];
 
