@@ -159,12 +159,24 @@ async function many(setup: Setup, count: number): Promise<void> {
         await program.until(() => handled.size > some, `object ${some + 1}`);
     });
     stopWatch();
-    const gap = rounded(await longestGap());
+    const [gap, { writes }] = [rounded(await longestGap()), await requests()];
+    // By now the objects hold their state, and the first list has all of it.
+    const [onRestart, restarted] = [cluster.audit(), new Program(command, setup.folder)];
+    const secondPeak = await peakOf(restarted, async () => {
+      await restarted.until(async () => (await onRestart()).watches > 0, 'a watch');
+      await restarted.idle();
+    });
     if (!project) floor = peak;
     const ratio = peak && floor ? times(peak / floor) : '';
-    rows.push([name, shown(peak), ratio, rounded((await requests()).writes / count), project ? gap : '']);
+    rows.push([name, shown(peak), ratio, shown(secondPeak), rounded(writes / count), project ? gap : '']);
   }
-  const head = ['peak memory, MiB', 'to the floor', 'writes an object', 'longest between renewals of the Lease, s'];
+  const head = [
+    'peak memory, MiB',
+    'to the floor',
+    'after a restart, MiB',
+    'writes an object',
+    'longest between renewals of the Lease, s',
+  ];
   printTable([`${count} objects of 1 kB`, ...head], rows);
 }
 

@@ -21,7 +21,7 @@ import { KOPF_FINALIZER, KOPF_PREFIX } from '../state/bookkeeping.js';
 import type { Subject } from '../state/external.js';
 import type { ExternalCache } from '../state/external-cache.js';
 import { logFor } from '../telemetry/log.js';
-import { type Cache, type CacheChange, objectOf } from '../watch/cache.js';
+import type { Cache, CacheChange } from '../watch/cache.js';
 import { Deletions } from './deletions.js';
 import { Entries, type Entry } from './entries.js';
 import { EventHandlers } from './event-handlers.js';
@@ -253,7 +253,7 @@ export class Controller implements KindContext {
     if (!term) return;
     const snapshot = entry.isCached ? this.cache.snapshot(entry.key) : undefined;
     const hasPredecessor = this.deletions.areHandled && this.#entries.first(entry.key) !== entry;
-    this.#tasks.sync(entry, snapshot && (known ?? objectOf(snapshot)), term, hasPredecessor);
+    this.#tasks.sync(entry, snapshot && (known ?? snapshot.object()), term, hasPredecessor);
   }
 
   #cachedEntry(key: string): Entry | undefined {

@@ -4,7 +4,7 @@ import type { Term } from '../peering/gate.js';
 import type { Deletion } from '../plan/handover.js';
 import { blankMemory, type Handover, type Memory, type Presence } from '../plan/types.js';
 import { serialOf } from '../state/state.js';
-import type { Snapshot } from '../watch/cache.js';
+import type { Snapshot } from '../watch/snapshot.js';
 
 /** What this process keeps of one uid, beside the cache. */
 export class Entry {
@@ -103,7 +103,8 @@ export class Entries {
   #add(entry: Entry): Entry {
     entry.remembered = this.#dropped.get(entry.uid);
     this.#dropped.delete(entry.uid);
-    this.#byKey.set(entry.key, [...(this.#byKey.get(entry.key) ?? []), entry]);
+    // A spread would leave room for 16 more.
+    this.#byKey.set(entry.key, (this.#byKey.get(entry.key) ?? []).concat(entry));
     return entry;
   }
 }

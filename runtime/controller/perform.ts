@@ -15,7 +15,6 @@ import { newTurn } from '../plan/types.js';
 import { Version } from '../plan/version.js';
 import { StateError, type Steps } from '../state/state.js';
 import { logFor } from '../telemetry/log.js';
-import { objectOf } from '../watch/cache.js';
 import type { Entry } from './entries.js';
 import { locate, objectFromState, refOf } from './existence.js';
 import type { KindContext } from './kind-context.js';
@@ -151,7 +150,7 @@ export class Performer implements TurnIo {
   #openLatest(): void {
     const { entry, context } = this;
     const snapshot = entry.isCached ? context.cache.snapshot(entry.key) : entry.last;
-    if (snapshot) this.#open(objectOf(snapshot));
+    if (snapshot) this.#open(snapshot.object());
   }
 
   #open(object: KubeObject): void {

@@ -5,7 +5,7 @@ import { valueAt } from '../diff/path.js';
 import { ApiError, hasCode, isRefusal } from '../kube/api-error.js';
 import { isLater, type KubeObject } from '../kube/object.js';
 import type { RequestOptions } from '../kube/resource.js';
-import { type Cache, objectOf } from '../watch/cache.js';
+import type { Cache } from '../watch/cache.js';
 
 /** The object is no more, or its name is another's now. */
 export class Gone extends Error {
@@ -46,7 +46,7 @@ export class Writer {
     const { name, namespace, uid, resourceVersion } = this.latest.metadata;
     const cached = this.host.cache.snapshot(namespace ? `${namespace}/${name}` : name);
     if (cached?.uid === uid && isLater(cached.resourceVersion, resourceVersion)) {
-      this.latest = objectOf(cached);
+      this.latest = cached.object();
       this.written = undefined;
       this.isUndisturbed = false;
     }

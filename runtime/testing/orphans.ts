@@ -2,12 +2,14 @@ import { marksOn } from '../children/marks.js';
 import { resourceOf } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
 import type { Client } from '../kube/client.js';
-import { type Cache, objectOf } from '../watch/cache.js';
+import type { Cache } from '../watch/cache.js';
 
 /** Stands in for the garbage collector, without which a child that is deleted by `recreate: 'orphan'` would never go. */
 export async function finishOrphaning(client: Client, caches: readonly Cache[], prefix: string): Promise<void> {
   for (const cache of caches) {
-    for (const object of [...cache.snapshots()].filter(({ json }) => json.includes('"orphan"')).map(objectOf)) {
+    for (const object of [...cache.snapshots()]
+      .filter(({ json }) => json.includes('"orphan"'))
+      .map((it) => it.object())) {
       const { deletionTimestamp, finalizers = [], resourceVersion } = object.metadata;
       if (!deletionTimestamp || !finalizers.includes('orphan') || marksOn(object, prefix).length === 0) continue;
       const metadata = { resourceVersion, finalizers: finalizers.filter((name) => name !== 'orphan') };

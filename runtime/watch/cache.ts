@@ -7,7 +7,6 @@ import { backoff, sleep } from '../common/time.js';
 import { resourceOf } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
 import { type Kind, resourceName, type SomeKind } from '../kube/kind.js';
-import { managedFieldsOf, withManagedFields } from '../kube/managed-fields.js';
 import { isLater, type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
 import { metadataAlone, type Resource } from '../kube/resource.js';
 import { versionIn } from './echo.js';
@@ -15,18 +14,7 @@ import { deletedBetween } from './history.js';
 import { type NamespaceScope, type NamespaceSelection, namespaceScope } from './namespaces.js';
 import { type Collection, type EventType, Reflector, type WatchHost } from './reflector.js';
 import { contradiction } from './rollback.js';
-
-/** One version of an object. As text it is small, and nobody can damage it. */
-export interface Snapshot {
-  readonly key: string;
-  readonly uid: string;
-  readonly resourceVersion: string;
-  readonly json: string;
-  /** As JSON, if the scope asks for them. */
-  readonly managedFields: string | undefined;
-  /** It came as the answer to a request, and the watch has yet to deliver it. */
-  ahead: boolean;
-}
+import { Snapshot } from './snapshot.js';
 
 /** After one resourceVersion, and by another. */
 export interface Span {
@@ -66,11 +54,6 @@ export interface CacheScope extends Collection {
   keepsManagedFields?(object: KubeObject): boolean;
   /** Gives what to keep of an object, which it leaves as it is. */
   readonly transform?: ((object: KubeObject) => KubeObject) | undefined;
-}
-
-/** A copy of the caller's own. */
-export function objectOf<T extends KubeObject>({ json, managedFields }: Snapshot): T {
-  return managedFields ? withManagedFields(JSON.parse(json), JSON.parse(managedFields)) : JSON.parse(json);
 }
 
 /** How long a read waits for one watch to deliver what another has. */
@@ -160,8 +143,7 @@ export class Cache<T extends KubeObject = KubeObject> {
 
   /** A copy of the caller's own. */
   read(ref: ObjectRef): T | undefined {
-    const snapshot = this.#snapshots.get(keyOf(ref));
-    return snapshot && objectOf(snapshot);
+    return this.#snapshots.get(keyOf(ref))?.object();
   }
 
   /** The operator has deleted this object, and the watch may be slow to say so. */
@@ -403,14 +385,16 @@ export class Cache<T extends KubeObject = KubeObject> {
     const [key, position] = [keyOf(answer.metadata), this.positionOf(namespace)];
     if (position === undefined) {
       const snapshot = this.#snapshotOf(this.scope.metadataOnly ? this.trim(answer) : answer);
-      return void this.#early.set(key, () => this.#absorb(objectOf(snapshot), selected));
+      return void this.#early.set(key, () => this.#absorb(snapshot.object(), selected));
     }
     const cached = this.#snapshots.get(key);
     if (!isLater(resourceVersion, position) || (cached && !isLater(resourceVersion, cached.resourceVersion))) return;
     if (!selected && this.hasSelectors && cached?.uid !== uid) return;
     const object = this.trim(answer);
+    const snapshot = this.#snapshotOf(object);
+    snapshot.ahead = true;
     this.#awaited.set(resourceVersion, key);
-    this.#store(this.#snapshotOf(object, true), object, false);
+    this.#store(snapshot, object, false);
   }
 
   /** A reference to a cluster-scoped object may have the namespace of a handler's object. */
@@ -428,10 +412,8 @@ export class Cache<T extends KubeObject = KubeObject> {
     return isSame && !cached.ahead ? cached : this.#snapshotOf(this.trim(object));
   }
 
-  #snapshotOf(object: KubeObject, ahead = false): Snapshot {
-    const { uid, resourceVersion } = object.metadata;
-    const managedFields = this.scope.keepsManagedFields?.(object) ? JSON.stringify(managedFieldsOf(object)) : undefined;
-    return { key: keyOf(object.metadata), uid, resourceVersion, json: JSON.stringify(object), managedFields, ahead };
+  #snapshotOf(object: KubeObject): Snapshot {
+    return new Snapshot(object, this.scope.keepsManagedFields?.(object) ?? false);
   }
 
   #keeps(object: KubeObject): boolean {
@@ -453,7 +435,7 @@ export class Cache<T extends KubeObject = KubeObject> {
     this.#entered.set(namespace, version);
     for (const snapshot of listed) {
       snapshot.ahead = isLater(snapshot.resourceVersion, this.positionOf(namespace) ?? '0');
-      this.#store(snapshot, objectOf(snapshot), true);
+      this.#store(snapshot, snapshot.object(), true);
       if (!snapshot.ahead) this.#tell(this.#eventListeners, 'ADDED', snapshot);
     }
     this.#tell(this.#enterListeners, namespace);
@@ -505,7 +487,7 @@ export class Cache<T extends KubeObject = KubeObject> {
     for (const snapshot of listed) {
       const cached = this.#snapshots.get(snapshot.key);
       if (cached && isNewer(cached)) continue;
-      if (cached?.resourceVersion !== snapshot.resourceVersion) this.#store(snapshot, objectOf(snapshot), true);
+      if (cached?.resourceVersion !== snapshot.resourceVersion) this.#store(snapshot, snapshot.object(), true);
       else if (cached.ahead) cached.ahead = false;
       else continue;
       this.#tell(this.#eventListeners, cached ? 'MODIFIED' : 'ADDED', snapshot);
@@ -523,7 +505,7 @@ export class Cache<T extends KubeObject = KubeObject> {
     this.#tell(this.#changeListeners, { snapshot, object, previous, gone: undefined, listed });
   }
 
-  #remove(snapshot: Snapshot, gone: 'deleted' | 'missing', span: Span, object: T = objectOf(snapshot)): void {
+  #remove(snapshot: Snapshot, gone: 'deleted' | 'missing', span: Span, object: T = snapshot.object()): void {
     const previous = this.#snapshots.get(snapshot.key);
     this.#snapshots.delete(snapshot.key);
     this.#deleted.delete(snapshot.uid);

@@ -1,7 +1,7 @@
 import { type Requirement, satisfies } from '../common/label-selector.js';
 import { own } from '../diff/json.js';
 import type { KubeObject } from '../kube/object.js';
-import { type Cache, objectOf } from './cache.js';
+import type { Cache } from './cache.js';
 
 /** No label has this key. */
 const NAMESPACE = '';
@@ -42,7 +42,7 @@ export class LabelIndex {
   #keysWith(label: string, value: string | undefined): ReadonlySet<string> {
     const table = this.#tables.get(label) ?? new Map();
     if (!this.#tables.has(label))
-      for (const snapshot of this.cache.snapshots()) add(table, labelOf(objectOf(snapshot), label), snapshot.key);
+      for (const snapshot of this.cache.snapshots()) add(table, labelOf(snapshot.object(), label), snapshot.key);
     this.#tables.set(label, table);
     return table.get(value) ?? new Set();
   }

@@ -1,8 +1,9 @@
 import { parseSelector } from '../common/label-selector.js';
 import { isLater, type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
 import type { Resource, Selectors } from '../kube/resource.js';
-import type { Cache, Snapshot } from './cache.js';
+import type { Cache } from './cache.js';
 import { LabelIndex } from './label-index.js';
+import type { Snapshot } from './snapshot.js';
 
 type Kept = Pick<Snapshot, 'uid' | 'resourceVersion' | 'json'>;
 

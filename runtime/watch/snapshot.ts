@@ -1,0 +1,39 @@
+import { managedFieldsOf, withManagedFields } from '../kube/managed-fields.js';
+import { type KubeObject, keyOf } from '../kube/object.js';
+
+const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
+const bytesOf = (value: unknown): ArrayBuffer => encoder.encode(JSON.stringify(value)).buffer;
+
+/**
+ * One version of an object. As JSON it is small, and nobody can damage it. That is kept as bytes, outside the heap,
+ * to which Node gives only half of a Pod's limit.
+ */
+export class Snapshot {
+  readonly key: string;
+  readonly uid: string;
+  readonly resourceVersion: string;
+  /** It came as the answer to a request, and the watch has yet to deliver it. */
+  ahead = false;
+  readonly #bytes: ArrayBuffer;
+  readonly #managedFields: ArrayBuffer | undefined;
+
+  constructor(object: KubeObject, keepsManagedFields: boolean) {
+    this.key = keyOf(object.metadata);
+    this.uid = object.metadata.uid;
+    this.resourceVersion = object.metadata.resourceVersion;
+    this.#bytes = bytesOf(object);
+    const managedFields = keepsManagedFields ? managedFieldsOf(object) : undefined;
+    this.#managedFields = managedFields && bytesOf(managedFields);
+  }
+
+  /** Without `managedFields`. */
+  get json(): string {
+    return decoder.decode(this.#bytes);
+  }
+
+  /** A copy of the caller's own. */
+  object<T extends KubeObject>(): T {
+    const object: T = JSON.parse(this.json);
+    return this.#managedFields ? withManagedFields(object, JSON.parse(decoder.decode(this.#managedFields))) : object;
+  }
+}
