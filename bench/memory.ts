@@ -12,8 +12,8 @@ import { printTable, rounded, times } from './figures.js';
 import { copying } from './handling.js';
 import { buildProjects, commandOf, Program, type Setup } from './programs.js';
 
-/** What Node 20 allows itself in a Pod with the default limit of 512Mi. */
-const AS_IN_A_POD = '--max-old-space-size=256';
+/** The heap that Node 20 and 24 give themselves in a Pod with the default limit of 512Mi. */
+const AS_IN_A_POD = ['--max-old-space-size=256', '--max-semi-space-size=1'];
 
 const handlers = `
 import { index, on, references } from 'opgen';
@@ -98,7 +98,7 @@ async function beside(setup: Setup, cases: readonly Bystanders[], shrink: number
     await Promise.all(Array.from({ length: count }, (_, n) => limit(() => make(`o${n}`))));
     const peaks: (number | undefined)[] = [];
     for (const project of projects) {
-      const program = new Program([AS_IN_A_POD, ...commandOf(project, cluster.kubeconfig), ...flags], setup.folder);
+      const program = new Program([...AS_IN_A_POD, ...commandOf(project, cluster.kubeconfig), ...flags], setup.folder);
       peaks.push(await peakOf(program, () => program.until(() => program.lines.includes('done'), 'a reconcile')));
       await resourceOf(client, Secret).delete({ name: 'w00000', namespace: 'default' });
     }
@@ -151,7 +151,7 @@ async function many(setup: Setup, count: number): Promise<void> {
     const [stopWatch, longestGap] = [await cluster.watch((object) => handled.add(object)), await followLeases(cluster)];
     const requests = cluster.audit();
     const command = project
-      ? [AS_IN_A_POD, ...commandOf(project, cluster.kubeconfig)]
+      ? [...AS_IN_A_POD, ...commandOf(project, cluster.kubeconfig)]
       : [fileURLToPath(new URL('peers/floor.js', import.meta.url)), cluster.kubeconfig];
     const program = new Program(command, setup.folder);
     const peak = await peakOf(program, async () => {
