@@ -26,7 +26,7 @@ export async function main(operator: unknown, args: readonly string[]): Promise<
   // An operator waits on the network. Inlining would cost more to compile than it saves.
   setFlagsFromString('--no-turbo-inlining');
   // V8 would let the heap grow to four times what is in use, whatever the pod's limit is.
-  setFlagsFromString('--heap-growing-percent=30');
+  setFlagsFromString('--heap-growing-percent=15');
   const stop = new AbortController();
   // As pid 1 in a container, Node ignores a signal that has no handler. A second one ends the wait.
   for (const name of ['SIGTERM', 'SIGINT'] as const) {

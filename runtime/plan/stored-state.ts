@@ -77,5 +77,7 @@ export const committed = (turn: Turn, { state = turn.state }: Commit, stored: St
 /** Lets go of what the stored state has made needless to remember. */
 export function forgetThrough({ memory }: Plan, resourceVersion: string): void {
   memory.coveredVersion = resourceVersion;
+  // Most objects have none, and share one empty list.
+  if (memory.ownWrites.length === 0) return;
   memory.ownWrites = memory.ownWrites.filter(({ metadata }) => isLater(metadata.resourceVersion, resourceVersion));
 }

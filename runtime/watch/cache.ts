@@ -413,7 +413,8 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   #snapshotOf(object: KubeObject): Snapshot {
-    return new Snapshot(object, this.scope.keepsManagedFields?.(object) ?? false);
+    const earlier = this.#snapshots.get(keyOf(object.metadata));
+    return new Snapshot(object, this.scope.keepsManagedFields?.(object) ?? false, earlier);
   }
 
   #keeps(object: KubeObject): boolean {

@@ -17,10 +17,12 @@ export class Snapshot {
   readonly #bytes: ArrayBuffer;
   readonly #managedFields: ArrayBuffer | undefined;
 
-  constructor(object: KubeObject, keepsManagedFields: boolean) {
-    this.key = keyOf(object.metadata);
-    this.uid = object.metadata.uid;
-    this.resourceVersion = object.metadata.resourceVersion;
+  /** It shares strings with the `earlier` snapshot of that name, since the maps of objects still hold those. */
+  constructor(object: KubeObject, keepsManagedFields: boolean, earlier?: Snapshot) {
+    const { uid, resourceVersion } = object.metadata;
+    this.key = earlier?.key ?? keyOf(object.metadata);
+    this.uid = earlier && earlier.uid === uid ? earlier.uid : uid;
+    this.resourceVersion = resourceVersion;
     this.#bytes = bytesOf(object);
     const managedFields = keepsManagedFields ? managedFieldsOf(object) : undefined;
     this.#managedFields = managedFields && bytesOf(managedFields);

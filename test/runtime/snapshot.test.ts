@@ -23,3 +23,8 @@ test.each([
   const snapshot = new Snapshot(withManagedFields(objectWith('a'), given), keeps);
   expect(managedFieldsOf(snapshot.object())).toEqual(expected);
 });
+
+test('a namesake keeps its own uid', () => {
+  const namesake = { metadata: { name: 'a', uid: 'other', resourceVersion: '2' } };
+  expect(new Snapshot(namesake, false, new Snapshot(objectWith('a'), false))).toMatchObject({ key: 'a', uid: 'other' });
+});
