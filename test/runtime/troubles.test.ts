@@ -1,7 +1,7 @@
 // Handlers that hang, block or are refused show in the log, /healthz, the metrics, Events and `opgen status`.
 import { fileURLToPath } from 'node:url';
 import { on, TemporaryError } from 'opgen';
-import { ConfigMap, Event, Lease } from 'opgen/k8s';
+import { ConfigMap, Event } from 'opgen/k8s';
 import { describe, expect, test, vi } from 'vitest';
 import { Activity } from '../../runtime/context/activity.js';
 import { blockers, denials } from '../../runtime/controller/diagnosis.js';
@@ -20,13 +20,6 @@ const metricsOf = async (t) => (await get(t.operator.ports.health, '/metrics')).
 const problemsOf = async (port) => (await (await get(port, '/healthz')).json()).problems;
 const eventsOf = async (w, reason) =>
   (await w.api.list(Event, { namespace: w.namespace })).filter((event) => event.reason === reason);
-
-/** The output of `opgen status`, once the replica's Lease says `text`. */
-async function statusWith(w, text, ...args) {
-  const reports = async () => (await w.api.list(Lease, { namespace: w.home })).map((it) => it.metadata.annotations);
-  await until(async () => (await reports()).some((it) => it?.['opgen.dev/report']?.includes(text)), text);
-  return (await w.cli('status', ...args, '-n', w.namespace)).stdout;
-}
 
 test.for([
   ['one of several', [5, 9000, 20], [9000]],
@@ -153,10 +146,9 @@ describe.concurrent('a running operator', () => {
     const metrics = await metricsOf(t);
     for (const name of ['queue_wait', 'handler_running'])
       expect(Number(new RegExp(`^opgen_${name}_seconds\\S+ (\\S+)`, 'm').exec(metrics)[1])).toBeGreaterThanOrEqual(15);
-    const status = await statusWith(w, 'has waited');
-    expect(status).toMatch(problem);
+    const status = await w.statusWith(problem);
     expect(status).toMatch(/sync +reconcile +widgets.test.example.com +2 +0 +0\n/);
-    expect(await statusWith(w, 'has waited', 'widget/a')).toMatch(/sync +reconcile +running for \d+s\n/);
+    await w.statusWith(/sync +reconcile +running for \d+s\n/, 'widget/a');
     expect(messages(t, 'error')).toEqual([expect.stringMatching(problem)]);
 
     hang.open();
@@ -182,7 +174,7 @@ describe.concurrent('a running operator', () => {
     await w.make(Widget, 'a');
     await until(async () => (await problems()).length > 0);
     await w.make(Widget, 'b');
-    expect(await statusWith(w, '/a and 1 more')).toMatch(/Problems\n.*handler sync is refused by the API server, for/);
+    await w.statusWith(/Problems\n.*handler sync is refused by the API server, for .*\/a and 1 more/);
     expect((await get(t.operator.ports.health, '/healthz')).status).toBe(503);
     expect(await metricsOf(t)).toMatch(/^opgen_handler_failing_objects\S+handler="sync"} 2$/m);
     await w.remove(Widget, 'a');
@@ -204,12 +196,11 @@ describe.concurrent('a running operator', () => {
     await until(async () => (await eventsOf(w, 'HandlerGaveUp')).length > 1);
     await w.remove(Widget, 'gone');
     await t.settle();
-    const status = await statusWith(w, '"failed":1,"waiting":1');
-    expect(status).toMatch(
+    const status = await w.statusWith(
       /sync +\S+\/failing +failed \d+s ago: broken\n +sync +\S+\/waiting +waiting: for the database/,
     );
     expect(status).toMatch(/HandlerGaveUp +x1 +Widget \S+\/gone +sync: broken/);
-    expect(await statusWith(w, 'broken', 'widget/fine')).toMatch(/sync +reconcile +idle\n/);
+    await w.statusWith(/sync +reconcile +idle\n/, 'widget/fine');
     expect(await metricsOf(t)).toContain('opgen_warning_events_total{reason="HandlerGaveUp"} 2');
     expect(await problemsOf(t.operator.ports.health)).toEqual([]);
   });
@@ -220,8 +211,7 @@ describe.concurrent('a running operator', () => {
     await w.start({ sync, late: on.create(Late, () => {}) }, { leaseDuration: '15s' });
     await w.make(Widget, 'a');
     await until(async () => (await eventsOf(w, 'HandlerFailed')).length > 0);
-    const status = await statusWith(w, 'is the CRD installed?');
-    expect(status).toMatch(
+    const status = await w.statusWith(
       /Problems\n.*watch of lates.*does not have test.example.com\/v1 lates; is the CRD installed/,
     );
     expect(status).toMatch(
@@ -236,10 +226,10 @@ describe.concurrent('a running operator', () => {
     const old = await testing.testOperator(before, { controlPlane: w.plane, project: false, quiet: true });
     context.onTestFinished(() => old.stop());
     await w.start({ sync: on.reconcile(Widget, () => {}) });
-    const mixed = await statusWith(w, 'sync');
+    const mixed = await w.statusWith(' standby ');
     expect(mixed.match(/ (active|standby) /g).sort()).toEqual([' active ', ' standby ']);
     expect([mixed.includes('Handlers'), messages(old, 'error')]).toEqual([false, []]);
     await old.stop();
-    await until(async () => (await statusWith(w, 'sync')).includes('Handlers'));
+    await w.statusWith('Handlers');
   });
 });

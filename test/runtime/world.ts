@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { defineKind, defineOperator } from 'opgen';
 import { startControlPlane, startFaultProxy, testOperator } from 'opgen/testing';
-import { afterAll, beforeAll, expect } from 'vitest';
+import { afterAll, beforeAll, expect, vi } from 'vitest';
 import { createApi, resourceOf } from '../../runtime/kube/api.js';
 import { connect } from '../../runtime/kube/client.js';
 import { applyManifests } from '../../runtime/kube/manifests.js';
@@ -165,6 +165,17 @@ export function useWorlds(options = {}) {
         )
           .catch((failure) => failure)
           .then(({ stdout, stderr, code = 0 }) => ({ stdout, stderr, code })),
+
+      /** The output of `opgen status`, once it matches. Replicas report as they renew, so it may show an earlier moment. */
+      statusWith: (pattern, ...args) =>
+        vi.waitFor(
+          async () => {
+            const { stdout } = await world.cli('status', ...args, '-n', namespace);
+            expect(stdout).toMatch(pattern);
+            return stdout;
+          },
+          { timeout: 60_000, interval: 1500 },
+        ),
 
       requests: async (operator = namespace) =>
         (await readAudit(plane, operator)).filter(({ resource }) => resource !== 'leases'),

@@ -203,11 +203,8 @@ describe.concurrent('replicas that share the work', () => {
       [0, 1],
     ]);
 
-    const reports = async () => JSON.stringify(await g.api.list(Lease, { namespace: g.home }));
-    await until(async () => (await reports()).match(/for 2/g)?.length === 2);
-    const { stdout } = await g.cli('status');
-    expect(stdout).toMatch(/is running\n +REPLICA +ROLE +SLOTS .*(\n.* active +32 .*){2}\n/);
-    expect(stdout).toMatch(/sync +reconcile +\S+ +0 +0 +2\n/);
+    const status = await g.statusWith(/sync +reconcile +\S+ +0 +0 +2\n/);
+    expect(status).toMatch(/is running\n +REPLICA +ROLE +SLOTS .*(\n.* active +32 .*){2}\n/);
   });
 
   test('all give way to a pause and to a higher priority, and come back', async (context) => {
