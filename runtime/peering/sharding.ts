@@ -77,6 +77,8 @@ export class Sharding implements Gate {
     this.#presence = new Presence(host, this.#roster, work);
     this.#triggers = new Triggers((triggers) => work.trigger(triggers));
     this.#roster.cache.onChange(({ object, gone }) => this.#triggers.receive(object, gone !== undefined));
+    // A relist shows nothing of a replica that has sent some and left.
+    this.#roster.cache.onList(({ position }) => position && work.trigger(undefined));
     this.#group = groupOf(host, this.#presence.scope);
     this.#duration = millisecondsOf(host.settings, 'leaseDuration');
   }

@@ -465,6 +465,22 @@ describe.skipIf(isShort).concurrent('replicas that share the work, in trouble', 
     }, 'the trigger is on its Lease');
   });
 
+  test('a trigger arrives though its sender has left before a relist', async (context) => {
+    const g = await newGroup(context, (note) => ({ sync: on.reconcile(Widget, note('reconcile')) }));
+    const via = await g.proxy();
+    const a = await g.join('a', { via, priority: 1 });
+    const b = await g.join('b');
+    await g.make(Widget, 'w');
+    await a.settle();
+    const leaseWatches = { verb: 'watch', resource: 'leases' };
+    await until(() => via.interruptWatches('stall', leaseWatches));
+    b.handlers.sync.trigger({ name: 'w', namespace: g.namespace });
+    await b.stop();
+    expect(g.did('reconcile', 'w')).toEqual(['a']);
+    via.interruptWatches('expire', leaseWatches);
+    await until(() => g.did('reconcile', 'w').length === 2, 'the trigger');
+  });
+
   test('cleanups that wait as sharding is turned off outlast the first leader', async (context) => {
     const g = await newGroup(context, (note) => ({
       removed: on.delete(Widget, { finalizer: false }, async (given) => {
