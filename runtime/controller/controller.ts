@@ -21,13 +21,15 @@ import { KOPF_FINALIZER, KOPF_PREFIX } from '../state/bookkeeping.js';
 import type { Subject } from '../state/external.js';
 import type { ExternalCache } from '../state/external-cache.js';
 import { logFor } from '../telemetry/log.js';
-import type { Cache, CacheChange } from '../watch/cache.js';
+import type { Cache } from '../watch/cache.js';
+import type { CacheChange } from '../watch/store.js';
 import { Deletions } from './deletions.js';
 import { Entries, type Entry } from './entries.js';
 import { EventHandlers } from './event-handlers.js';
-import { refOf, sweepOrphans } from './existence.js';
+import { refOf } from './existence.js';
 import type { KindContext } from './kind-context.js';
 import { takeTurn } from './loop.js';
+import { Orphans } from './orphans.js';
 import { Performer } from './perform.js';
 import { StateStore } from './state-store.js';
 import { Tasks } from './tasks.js';
@@ -54,6 +56,7 @@ export class Controller implements KindContext {
   readonly scanning = new Set<unknown>();
   readonly #entries = new Entries();
   readonly #tasks: Tasks;
+  readonly #orphans: Orphans;
   readonly #inFlight = new Map<string, Set<Promise<unknown>>>();
   /** Those in which it handles now. */
   readonly #terms = new BySlot<Term>();
@@ -62,7 +65,6 @@ export class Controller implements KindContext {
   /** Those in which the caches had caught up before a later term made them count as stale again. */
   readonly #caughtUp = new WeakSet<Term>();
   #plan: Promise<KindPlan> | undefined;
-  #sweep: AbortController | undefined;
 
   constructor(
     readonly host: HandlerHost,
@@ -84,9 +86,11 @@ export class Controller implements KindContext {
     );
     this.deletions = new Deletions(this, this.#entries, (entry) => this.#drop(entry));
     this.#tasks = new Tasks(this);
+    this.#orphans = new Orphans(this, external, ({ key, uid }) => this.#addOrphan(key, uid));
     cache.onChange((change) => this.#onChange(change));
-    cache.onEnter((namespace) => this.#checkStates(namespace));
-    cache.onList(({ namespace, position }) => position || this.#checkStates(namespace));
+    // As soon as a namespace is listed in a term, so that no object starts before its namesake's cleanup.
+    cache.onEnter((namespace) => this.isHandling && this.#orphans.checkStates(namespace));
+    cache.onList(({ namespace, position }) => !position && this.isHandling && this.#orphans.checkStates(namespace));
     external?.onChange((subject, isGone) => this.#onExternalChange(subject, isGone));
     if (config.events.length > 0)
       this.eventHandlers = new EventHandlers(this, ({ key, uid }) => this.#entries.recent(key, uid));
@@ -119,7 +123,7 @@ export class Controller implements KindContext {
       term.closing.addEventListener('abort', () => this.#end(term));
     }
     for (const namespace of this.cache.watchedNamespaces)
-      if (this.cache.positionOf(namespace)) this.#checkStates(namespace);
+      if (this.cache.positionOf(namespace)) this.#orphans.checkStates(namespace);
     for (const { key } of this.#entries.gone) if (begun.of(key)) this.queue.add(key, 'backlog');
     for (const { key, uid } of this.cache.snapshots()) {
       const entry = begun.of(key) && this.#entries.find(key, uid);
@@ -129,9 +133,7 @@ export class Controller implements KindContext {
       this.queue.add(key, 'backlog');
       this.#syncTasks(entry);
     }
-    this.#sweep?.abort();
-    this.#sweep = new AbortController();
-    void sweepOrphans(this, this.external, this.#sweep.signal, (subject) => this.#checkOrphan(subject));
+    this.#orphans.start();
   }
 
   async settled(term: Term | undefined): Promise<void> {
@@ -209,7 +211,7 @@ export class Controller implements KindContext {
   #end(term: Term): void {
     this.#terms.delete(term.slot);
     this.#tasks.stopAll(term);
-    if (!this.isHandling) this.#sweep?.abort();
+    if (!this.isHandling) this.#orphans.stop();
     void this.#dropUnhandled();
   }
 
@@ -264,7 +266,7 @@ export class Controller implements KindContext {
   #onExternalChange(subject: Subject, isGone: boolean): void {
     if (!this.handles(subject.key) || subject.resource !== resourceName(this.config.kind)) return;
     const entry = this.#entries.find(subject.key, subject.uid);
-    if (!entry && !isGone) this.#checkOrphan(subject);
+    if (!entry && !isGone) this.#orphans.check(subject);
     if (this.external?.isCopy(subject.uid)) this.#revisit(subject.key);
     if (!entry || !(isGone || entry.memory.reported)) return;
     entry.hasStateNews = true;
@@ -278,21 +280,9 @@ export class Controller implements KindContext {
     this.queue.add(key, 'backlog');
   }
 
-  /** As soon as a namespace is listed in a term, so that no object starts before its namesake's cleanup. */
-  #checkStates(namespace: string | undefined): void {
-    for (const subject of (this.isHandling && this.external?.subjects(resourceName(this.config.kind))) || [])
-      if (!namespace || refOf(subject.key).namespace === namespace) this.#checkOrphan(subject);
-  }
-
   /** Has the server asked about an object that the cache does not have. */
-  #checkOrphan({ key, uid }: Pick<Subject, 'key' | 'uid'>): void {
-    const { namespace } = refOf(key);
-    if (this.#entries.find(key, uid) || !this.handles(key) || (namespace && !this.cache.namespaces.includes(namespace)))
-      return;
-    // A copy does not show that its object has ever been in this cluster.
-    if (this.external?.isCopy(uid)) return;
-    // With `adopt.copies` a namesake goes on from this state, which is then no orphan.
-    if (this.host.definition.adopt.copies && this.cache.snapshot(key)) return;
+  #addOrphan(key: string, uid: string): void {
+    if (this.#entries.find(key, uid) || !this.handles(key)) return;
     this.#entries.put(key, uid, 'orphan');
     this.queue.add(key, 'backlog');
     this.#syncSuccessor(key);

@@ -57,7 +57,7 @@ export class EventHandlers {
   async #run(handler: ObjectHandler, type: EventType, snapshot: Snapshot, initial: boolean): Promise<void> {
     const { host } = this.context;
     const entry = this.entryOf(snapshot);
-    const object: KubeObject = JSON.parse(snapshot.json);
+    const object = snapshot.content();
     const view = { object: copyOf(object), cause: 'event', type, initial } as const;
     const call = {
       handler,

@@ -22,7 +22,7 @@ import {
 } from '../state/on-object.js';
 import { encodeState, type State, serialOf } from '../state/state.js';
 import { logFor } from '../telemetry/log.js';
-import type { CacheChange } from '../watch/cache.js';
+import type { CacheChange } from '../watch/store.js';
 import type { Entry } from './entries.js';
 import { Gone, type Writer } from './writer.js';
 
@@ -67,8 +67,7 @@ export class StateStore {
     const textsOn = (version: KubeObject): (string | undefined)[] =>
       objectPlaces.map((place) => stateOn(version, place, this.marks));
     const serial = Math.max(...textsOn(object).map((text) => serialOf(text, entry.uid)));
-    if (previous && serial < entry.serialOnObject)
-      for (const text of textsOn(JSON.parse(previous.json))) entry.remember(text);
+    if (previous && serial < entry.serialOnObject) for (const text of textsOn(previous.content())) entry.remember(text);
     if (serial >= serialOf(entry.remembered, entry.uid)) entry.remembered = undefined;
     entry.serialOnObject = serial;
   }

@@ -89,7 +89,7 @@ export class Task {
     const { key, uid, last } = this.entry;
     const snapshot = this.context.cache.snapshot(key);
     const known = snapshot?.uid === uid ? snapshot : last;
-    return known && JSON.parse(known.json);
+    return known?.content();
   }
 
   async #loop(): Promise<void> {

@@ -148,7 +148,7 @@ function byTest(
     if (!controller.scanning.has(scan)) void scan();
     return [...tested].filter((key) => {
       const snapshot = cache.snapshot(key);
-      return snapshot && isRelated(JSON.parse(snapshot.json), [change]);
+      return snapshot && isRelated(snapshot.content(), [change]);
     });
   };
 }

@@ -13,7 +13,7 @@ export function connectWatches(controller: Controller, handler: ReconcileHandler
   const listen = (cache: Cache, narrower: Cache | undefined, concerned: Concerned): void =>
     cache.onChange(({ object, previous, gone, snapshot }) => {
       if (!controller.isHandling) return;
-      const before: KubeObject | undefined = previous && JSON.parse(previous.json);
+      const before = previous?.content();
       const versions = before ? [object, before] : [object];
       if (narrower && versions.every((version) => narrower.selects(version))) return;
       // Metadata does not show what else has changed.

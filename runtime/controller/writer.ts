@@ -3,7 +3,7 @@ import { composed, type Edits, noEdits, type PendingEdits } from '../context/edi
 import { isApplied, isEmpty, type JsonObject, overlay } from '../diff/json.js';
 import { valueAt } from '../diff/path.js';
 import { ApiError, hasCode, isRefusal } from '../kube/api-error.js';
-import { isLater, type KubeObject } from '../kube/object.js';
+import { isLater, type KubeObject, keyOf } from '../kube/object.js';
 import type { RequestOptions } from '../kube/resource.js';
 import type { Cache } from '../watch/cache.js';
 
@@ -43,8 +43,8 @@ export class Writer {
 
   /** The newest version that is known. */
   get object(): KubeObject {
-    const { name, namespace, uid, resourceVersion } = this.latest.metadata;
-    const cached = this.host.cache.snapshot(namespace ? `${namespace}/${name}` : name);
+    const { uid, resourceVersion } = this.latest.metadata;
+    const cached = this.host.cache.snapshot(keyOf(this.latest.metadata));
     if (cached?.uid === uid && isLater(cached.resourceVersion, resourceVersion)) {
       this.latest = cached.object();
       this.written = undefined;

@@ -31,7 +31,7 @@ export function maintainIndex(handler: IndexHandler, cache: Cache, operator: obj
   const values = new Multimap<unknown>();
   cache.onChange(({ snapshot, object, gone }) => {
     try {
-      values.set(snapshot.key, gone ? [] : entriesOf(handler, JSON.parse(snapshot.json)));
+      values.set(snapshot.key, gone ? [] : entriesOf(handler, snapshot.content()));
     } catch (error) {
       values.set(snapshot.key, []);
       logFor(log, object, handler.id).error(`Left out of the index: ${messageOf(error)}`);

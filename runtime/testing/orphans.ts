@@ -7,9 +7,9 @@ import type { Cache } from '../watch/cache.js';
 /** Stands in for the garbage collector, without which a child that is deleted by `recreate: 'orphan'` would never go. */
 export async function finishOrphaning(client: Client, caches: readonly Cache[], prefix: string): Promise<void> {
   for (const cache of caches) {
-    for (const object of [...cache.snapshots()]
-      .filter(({ json }) => json.includes('"orphan"'))
-      .map((it) => it.object())) {
+    const candidates = [...cache.snapshots()].filter(({ json }) => json.includes('"orphan"'));
+    for (const snapshot of candidates) {
+      const object = snapshot.object();
       const { deletionTimestamp, finalizers = [], resourceVersion } = object.metadata;
       if (!deletionTimestamp || !finalizers.includes('orphan') || marksOn(object, prefix).length === 0) continue;
       const metadata = { resourceVersion, finalizers: finalizers.filter((name) => name !== 'orphan') };

@@ -1,5 +1,4 @@
 import { deferred } from '../common/async.js';
-import { BoundedMap } from '../common/bounded-map.js';
 import { messageOf } from '../common/errors.js';
 import { parseSelector, type Requirement, satisfies } from '../common/label-selector.js';
 import { OWNED_BY } from '../common/names.js';
@@ -9,40 +8,18 @@ import { hasCode } from '../kube/api-error.js';
 import { type Kind, resourceName, type SomeKind } from '../kube/kind.js';
 import { isLater, type KubeObject, keyOf, type ObjectRef } from '../kube/object.js';
 import { metadataAlone, type Resource } from '../kube/resource.js';
-import { versionIn } from './echo.js';
 import { deletedBetween } from './history.js';
 import { type NamespaceScope, type NamespaceSelection, namespaceScope } from './namespaces.js';
 import { type Collection, type EventType, Reflector, type WatchHost } from './reflector.js';
 import { contradiction } from './rollback.js';
-import { Snapshot } from './snapshot.js';
-
-/** After one resourceVersion, and by another. */
-export interface Span {
-  readonly after: string;
-  readonly by: string;
-}
-
-const spanOf = (version: string): Span => ({ after: String(BigInt(version) - 1n), by: version });
+import type { Snapshot } from './snapshot.js';
+import { type CacheChange, type Span, Store, spanOf } from './store.js';
 
 /** A list at `version`. Unless it is the first, the watch had got to `position`. */
 export interface Listing {
   readonly namespace: string | undefined;
   readonly version: string;
   readonly position: string | undefined;
-}
-
-export interface CacheChange<T> {
-  readonly snapshot: Snapshot;
-  /** Shared between listeners: do not change it. */
-  readonly object: T;
-  /** The version before, if it had the same uid. */
-  readonly previous: Snapshot | undefined;
-  /** `deleted`: the server said so. `missing`: it is out of sight, which may have another cause. */
-  readonly gone: 'deleted' | 'missing' | undefined;
-  /** If it is gone, when. */
-  readonly span?: Span;
-  /** It comes from a list, not from a fresh edit. */
-  readonly listed: boolean;
 }
 
 export interface CacheScope extends Collection {
@@ -61,19 +38,11 @@ const CATCH_UP = 250;
 
 const namespaceIn = (key: string): string => key.slice(0, Math.max(0, key.indexOf('/')));
 
-const isIn = (namespace: string, key: string): boolean => !namespace || key.startsWith(`${namespace}/`);
-
 /** The objects of one kind within a scope. It never goes back in time, and holds the operator's own writes at once. */
 export class Cache<T extends KubeObject = KubeObject> {
   readonly resource: Resource<T>;
   readonly namespaces: NamespaceScope;
-  readonly #snapshots = new Map<string, Snapshot>();
-  /** The last versions of objects that left the selectors while the cache was ahead. No older one may come back in. */
-  readonly #floors = new Map<string, string>();
-  /** The keys of the latest answers, by resourceVersion, until the watch delivers them too. */
-  readonly #awaited = new BoundedMap<string, string>(1000);
-  /** The uids of cached objects that the operator has deleted itself. */
-  readonly #deleted = new Set<string>();
+  readonly #store: Store<T>;
   /** By key, the operator's own writes and deletions from before the first list, which that may lack. */
   readonly #early = new Map<string, () => void>();
   /** Under a selection, the namespaces that it has, each with the resourceVersion of its own list. */
@@ -103,6 +72,15 @@ export class Cache<T extends KubeObject = KubeObject> {
     this.#labelTerms = parseSelector(scope.labelSelector);
     this.resource = resourceOf<T>(host.client, kind);
     this.namespaces = namespaceScope(scope.namespaces ?? []);
+    this.#store = new Store<T>({
+      hasSelectors: this.hasSelectors,
+      isBookkeeping: Boolean(scope.bookkeeping),
+      keepsManagedFields: (object) => scope.keepsManagedFields?.(object) ?? false,
+      trim: (object) => this.trim(object),
+      positionOf: (namespace) => this.positionOf(namespace),
+      changed: (change) => this.#tell(this.#changeListeners, change),
+      delivered: (type, snapshot) => this.#tell(this.#eventListeners, type, snapshot),
+    });
   }
 
   /** Resolves when all has been listed once. */
@@ -116,7 +94,7 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   get size(): number {
-    return this.#snapshots.size;
+    return this.#store.snapshots.size;
   }
 
   get hasSelectors(): boolean {
@@ -134,16 +112,16 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   snapshot(key: string): Snapshot | undefined {
-    return this.#snapshots.get(key);
+    return this.#store.snapshots.get(key);
   }
 
   snapshots(): IterableIterator<Snapshot> {
-    return this.#snapshots.values();
+    return this.#store.snapshots.values();
   }
 
   /** A copy of the caller's own. */
   read(ref: ObjectRef): T | undefined {
-    return this.#snapshots.get(keyOf(ref))?.object();
+    return this.snapshot(keyOf(ref))?.object();
   }
 
   /** The operator has deleted this object, and the watch may be slow to say so. */
@@ -165,7 +143,7 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   wasDeleted({ metadata }: KubeObject): boolean {
-    return this.#deleted.has(metadata.uid);
+    return this.#store.deleted.has(metadata.uid);
   }
 
   serves(namespace: string | undefined): boolean {
@@ -190,7 +168,7 @@ export class Cache<T extends KubeObject = KubeObject> {
     const { promise, resolve } = deferred();
     reflector.admit({
       namespace,
-      pack: (object) => (object.metadata.namespace && !this.#isHidden(object) ? this.#pack(object) : undefined),
+      pack: (object) => (object.metadata.namespace && !this.#isHidden(object) ? this.#store.pack(object) : undefined),
       take: (listed, version) => {
         if (isWanted()) this.#enter(namespace, listed, version);
         resolve();
@@ -201,14 +179,7 @@ export class Cache<T extends KubeObject = KubeObject> {
 
   /** Drops the objects of a namespace that is no longer selected, as if they had left the selectors. */
   leave(namespace: string): void {
-    if (!this.#entered.delete(namespace)) return;
-    const position = this.positionOf(namespace) ?? '0';
-    for (const cached of this.#snapshots.values()) {
-      if (!isIn(namespace, cached.key)) continue;
-      this.#remove(cached, 'missing', { after: position, by: position });
-      this.#floors.delete(cached.key);
-      this.#tell(this.#eventListeners, 'DELETED', cached);
-    }
+    if (this.#entered.delete(namespace)) this.#store.dropNamespace(namespace);
   }
 
   /** For each change of the cache, own writes included. The changes of a relist come in one synchronous run. */
@@ -250,20 +221,20 @@ export class Cache<T extends KubeObject = KubeObject> {
     };
     for (const namespace of namespaces) {
       const reflector = new Reflector<Snapshot>(this.host, this.resource, namespace || undefined, this.scope, {
-        pack: (object) => (this.#keeps(object) ? this.#pack(object) : undefined),
-        event: (type, object) => this.#keeps(object) && this.#onEvent(type, this.trim(object as T)),
-        echo: (line) => this.#onEcho(line),
+        pack: (object) => (this.#keeps(object) ? this.#store.pack(object) : undefined),
+        event: (type, object) => this.#keeps(object) && this.#store.takeEvent(type, object as T),
+        echo: (line) => this.#store.takeEcho(line),
         replace: (snapshots, version) => {
-          this.#replace(namespace, this.#stillServed(snapshots), version);
+          this.#store.takeList(namespace, this.#stillServed(snapshots), version);
           unsynced.delete(namespace);
           const position = this.positionOf(namespace);
           this.#tell(this.#listListeners, { namespace: namespace || undefined, version, position });
         },
         contradiction: (listed, version, position) => {
-          const objects = new Map([...this.#snapshots].filter(([key]) => isIn(namespace, key)));
+          const objects = this.#store.within(namespace);
           // A namespace's own list lacks what was deleted between the watch's position and then.
           const has = (key: string): boolean =>
-            this.#floors.has(key) || isLater(this.#entered.get(namespaceIn(key)) ?? '0', position);
+            this.#store.hasDropped(key) || isLater(this.#entered.get(namespaceIn(key)) ?? '0', position);
           return contradiction({ position, objects, dropped: { has } }, this.#stillServed(listed), version);
         },
         tried: () => {
@@ -324,7 +295,7 @@ export class Cache<T extends KubeObject = KubeObject> {
     const deleted = await deletedBetween(this.host, this.resource, namespace, this.scope, span);
     return deleted
       .filter((object) => this.#keeps(object))
-      .map((object) => ({ snapshot: this.#snapshotOf(object), span: spanOf(object.metadata.resourceVersion) }));
+      .map((object) => ({ snapshot: this.#store.snapshotOf(object), span: spanOf(object.metadata.resourceVersion) }));
   }
 
   isCaughtUp(namespace: string | undefined): boolean {
@@ -341,7 +312,7 @@ export class Cache<T extends KubeObject = KubeObject> {
     );
     const live = (await Promise.all(lists)).flat().filter((object) => this.#keeps(object));
     const isDelivered = ({ metadata }: T): boolean => {
-      const cached = this.#snapshots.get(keyOf(metadata));
+      const cached = this.snapshot(keyOf(metadata));
       return cached?.resourceVersion === metadata.resourceVersion && !cached.ahead;
     };
     return this.isSynced && this.hasEnteredAll && live.length === this.size && live.every(isDelivered);
@@ -380,41 +351,20 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   #absorb(answer: T, selected: boolean): void {
-    const { resourceVersion, uid, namespace } = answer.metadata;
     if (!this.#keeps(answer)) return;
-    const [key, position] = [keyOf(answer.metadata), this.positionOf(namespace)];
+    const position = this.positionOf(answer.metadata.namespace);
     if (position === undefined) {
-      const snapshot = this.#snapshotOf(this.scope.metadataOnly ? this.trim(answer) : answer);
-      return void this.#early.set(key, () => this.#absorb(snapshot.object(), selected));
-    }
-    const cached = this.#snapshots.get(key);
-    if (!isLater(resourceVersion, position) || (cached && !isLater(resourceVersion, cached.resourceVersion))) return;
-    if (!selected && this.hasSelectors && cached?.uid !== uid) return;
-    const object = this.trim(answer);
-    const snapshot = this.#snapshotOf(object);
-    snapshot.ahead = true;
-    this.#awaited.set(resourceVersion, key);
-    this.#store(snapshot, object, false);
+      const snapshot = this.#store.snapshotOf(this.scope.metadataOnly ? this.trim(answer) : answer);
+      this.#early.set(snapshot.key, () => this.#absorb(snapshot.object(), selected));
+    } else this.#store.takeAnswer(answer, position, selected);
   }
 
   /** A reference to a cluster-scoped object may have the namespace of a handler's object. */
   #noteDeleted(ref: ObjectRef): void {
-    const uid = (this.#snapshots.get(keyOf(ref)) ?? this.#snapshots.get(ref.name))?.uid;
-    if (uid) this.#deleted.add(uid);
+    const uid = (this.snapshot(keyOf(ref)) ?? this.snapshot(ref.name))?.uid;
+    if (uid) this.#store.deleted.add(uid);
     else if (this.serves(ref.namespace) && !this.positionOf(ref.namespace))
       this.#early.set(keyOf(ref), () => this.#noteDeleted(ref));
-  }
-
-  /** What a relist finds unchanged is not held twice. */
-  #pack(object: KubeObject): Snapshot {
-    const cached = this.#snapshots.get(keyOf(object.metadata));
-    const isSame = cached?.resourceVersion === object.metadata.resourceVersion && cached.uid === object.metadata.uid;
-    return isSame && !cached.ahead ? cached : this.#snapshotOf(this.trim(object));
-  }
-
-  #snapshotOf(object: KubeObject): Snapshot {
-    const earlier = this.#snapshots.get(keyOf(object.metadata));
-    return new Snapshot(object, this.scope.keepsManagedFields?.(object) ?? false, earlier);
   }
 
   #keeps(object: KubeObject): boolean {
@@ -431,87 +381,10 @@ export class Cache<T extends KubeObject = KubeObject> {
     return this.scope.selection ? listed.filter(({ key }) => this.serves(namespaceIn(key))) : listed;
   }
 
-  /** The list is later than the watch's position, so it is taken in as the answer to a write is. */
   #enter(namespace: string, listed: readonly Snapshot[], version: string): void {
     this.#entered.set(namespace, version);
-    for (const snapshot of listed) {
-      snapshot.ahead = isLater(snapshot.resourceVersion, this.positionOf(namespace) ?? '0');
-      this.#store(snapshot, snapshot.object(), true);
-      if (!snapshot.ahead) this.#tell(this.#eventListeners, 'ADDED', snapshot);
-    }
+    this.#store.addNamespace(namespace, listed);
     this.#tell(this.#enterListeners, namespace);
-  }
-
-  #onEcho(line: string): string | undefined {
-    const version = this.#awaited.size > 0 ? versionIn(line) : undefined;
-    const cached = version && this.#snapshots.get(this.#awaited.get(version) ?? '');
-    if (!cached || cached.resourceVersion !== version || !line.includes(cached.uid)) return undefined;
-    cached.ahead = false;
-    this.#passed(version);
-    this.#tell(this.#eventListeners, line.startsWith('{"type":"ADDED"') ? 'ADDED' : 'MODIFIED', cached);
-    return version;
-  }
-
-  /** Forgets what mattered only until the watch had got to this version. */
-  #passed(version: string): void {
-    this.#awaited.delete(version);
-    for (const [key, floor] of this.#floors) if (!isLater(floor, version)) this.#floors.delete(key);
-  }
-
-  #onEvent(type: EventType, object: T): void {
-    const cached = this.#snapshots.get(keyOf(object.metadata));
-    const isEcho = type !== 'DELETED' && cached?.resourceVersion === object.metadata.resourceVersion;
-    const snapshot = isEcho ? cached : this.#snapshotOf(object);
-    const isOld = cached?.ahead && isLater(cached.resourceVersion, snapshot.resourceVersion);
-    this.#passed(snapshot.resourceVersion);
-    if (isEcho) cached.ahead = false;
-    else if (type !== 'DELETED') {
-      if (!isOld && !this.#floors.has(snapshot.key)) this.#store(snapshot, object, false);
-    } else if (isOld) {
-      // It left the selectors before the operator's later write, of which the watch will never tell.
-      if (cached.uid === snapshot.uid) this.#remove(cached, 'missing', spanOf(snapshot.resourceVersion));
-    } else if (cached)
-      this.#remove(snapshot, this.hasSelectors ? 'missing' : 'deleted', spanOf(snapshot.resourceVersion), object);
-    this.#tell(this.#eventListeners, type, snapshot);
-  }
-
-  #replace(namespace: string, listed: readonly Snapshot[], version: string): void {
-    const isNewer = (cached: Snapshot): boolean => cached.ahead && isLater(cached.resourceVersion, version);
-    const keys = new Map(this.size > 0 ? listed.map(({ key, uid }) => [key, uid]) : []);
-    for (const cached of this.#snapshots.values()) {
-      if (!isIn(namespace, cached.key) || keys.get(cached.key) === cached.uid) continue;
-      // Made since the list, unless it is a user's object, which may as well have left the selectors.
-      if (isNewer(cached) && (!this.hasSelectors || this.scope.bookkeeping)) continue;
-      this.#remove(cached, 'missing', { after: this.positionOf(namespace) ?? '0', by: version });
-      this.#tell(this.#eventListeners, 'DELETED', cached);
-    }
-    for (const snapshot of listed) {
-      const cached = this.#snapshots.get(snapshot.key);
-      if (cached && isNewer(cached)) continue;
-      if (cached?.resourceVersion !== snapshot.resourceVersion) this.#store(snapshot, snapshot.object(), true);
-      else if (cached.ahead) cached.ahead = false;
-      else continue;
-      this.#tell(this.#eventListeners, cached ? 'MODIFIED' : 'ADDED', snapshot);
-    }
-  }
-
-  #store(snapshot: Snapshot, object: T, listed: boolean): void {
-    const cached = this.#snapshots.get(snapshot.key);
-    const previous = cached?.uid === snapshot.uid ? cached : undefined;
-    if (cached && !previous) {
-      const after = this.positionOf(object.metadata.namespace) ?? '0';
-      this.#remove(cached, 'missing', { after, by: snapshot.resourceVersion });
-    }
-    this.#snapshots.set(snapshot.key, snapshot);
-    this.#tell(this.#changeListeners, { snapshot, object, previous, gone: undefined, listed });
-  }
-
-  #remove(snapshot: Snapshot, gone: 'deleted' | 'missing', span: Span, object: T = snapshot.object()): void {
-    const previous = this.#snapshots.get(snapshot.key);
-    this.#snapshots.delete(snapshot.key);
-    this.#deleted.delete(snapshot.uid);
-    if (snapshot.ahead && this.hasSelectors) this.#floors.set(snapshot.key, snapshot.resourceVersion);
-    this.#tell(this.#changeListeners, { snapshot, object, previous, gone, span, listed: false });
   }
 
   /** One listener's fault on one object must cost neither the others nor the watch. */

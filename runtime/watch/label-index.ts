@@ -16,7 +16,7 @@ export class LabelIndex {
 
   constructor(private readonly cache: Cache) {
     cache.onChange(({ snapshot: { key }, object, previous, gone }) => {
-      const before: KubeObject | undefined = this.#tables.size > 0 && previous && JSON.parse(previous.json);
+      const before = this.#tables.size > 0 ? previous?.content() : undefined;
       for (const [label, table] of this.#tables) {
         const value = before && labelOf(before, label);
         if (table.get(value)?.delete(key) && table.get(value)?.size === 0) table.delete(value);
@@ -35,7 +35,7 @@ export class LabelIndex {
     return (fewest ? [...fewest] : [...this.cache.snapshots()].map(({ key }) => key))
       .sort()
       .flatMap((key) => this.cache.snapshot(key) ?? [])
-      .map((snapshot): KubeObject => JSON.parse(snapshot.json))
+      .map((snapshot) => snapshot.content())
       .filter(({ metadata }) => (!namespace || metadata.namespace === namespace) && satisfies(metadata.labels, terms));
   }
 

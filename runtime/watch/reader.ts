@@ -36,7 +36,7 @@ export class Reader {
     // The request says what is wrong with a reference.
     if (name && (given || !namespaced) && (await this.#knows(ref.namespace))) {
       const snapshot = cache.snapshot(keyOf(ref));
-      const object = snapshot && this.#whole(JSON.parse(snapshot.json));
+      const object = snapshot && this.#whole(snapshot.content());
       if (!snapshot || object) return object;
     }
     const found = await live.get(ref);

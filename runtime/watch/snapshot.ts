@@ -33,9 +33,14 @@ export class Snapshot {
     return decoder.decode(this.#bytes);
   }
 
-  /** A copy of the caller's own. */
+  /** A copy of the caller's own, for those who need no `managedFields`. */
+  content<T extends KubeObject = KubeObject>(): T {
+    return JSON.parse(this.json);
+  }
+
+  /** The same with them, if they are kept. */
   object<T extends KubeObject>(): T {
-    const object: T = JSON.parse(this.json);
+    const object = this.content<T>();
     return this.#managedFields ? withManagedFields(object, JSON.parse(decoder.decode(this.#managedFields))) : object;
   }
 }

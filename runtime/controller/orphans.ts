@@ -1,0 +1,93 @@
+import { messageOf } from '../common/errors.js';
+import { backoff, sleep } from '../common/time.js';
+import { hasCode } from '../kube/api-error.js';
+import { resourceName } from '../kube/kind.js';
+import { type KubeObject, keyOf } from '../kube/object.js';
+import { metadataAlone } from '../kube/resource.js';
+import type { Subject } from '../state/external.js';
+import type { ExternalCache } from '../state/external-cache.js';
+import type { Cache } from '../watch/cache.js';
+import { refOf } from './existence.js';
+import type { KindContext } from './kind-context.js';
+
+type Candidate = Pick<Subject, 'key' | 'uid'>;
+
+/** The objects that hold one of these finalizers and that the selectors hide. */
+async function* listOutOfScope(
+  cache: Cache,
+  finalizers: readonly string[],
+  signal: AbortSignal,
+): AsyncGenerator<KubeObject> {
+  for (const namespace of cache.watchedNamespaces) {
+    for await (const { items } of cache.resource.pages(namespace, {}, { accept: metadataAlone.list, signal })) {
+      yield* items.filter(
+        ({ metadata }) =>
+          (!metadata.namespace || cache.namespaces.includes(metadata.namespace)) &&
+          metadata.finalizers?.some((name) => finalizers.includes(name)),
+      );
+    }
+  }
+}
+
+/** How often to look for what no watch can tell of: objects that left the scope and were deleted out there. */
+const SWEEP_EVERY = 3_600_000;
+
+/** Finds objects that the cache may not have, and that have external state or the finalizer. */
+export class Orphans {
+  #sweep: AbortController | undefined;
+
+  /** `found` may be given an object many times, and one that is known. */
+  constructor(
+    private readonly context: KindContext,
+    private readonly external: ExternalCache | undefined,
+    private readonly found: (object: Candidate) => void,
+  ) {}
+
+  /** Searches now, and again every hour. */
+  start(): void {
+    this.stop();
+    this.#sweep = new AbortController();
+    void this.#keepSearching(this.#sweep.signal);
+  }
+
+  stop(): void {
+    this.#sweep?.abort();
+  }
+
+  checkStates(namespace?: string): void {
+    for (const subject of this.external?.subjects(resourceName(this.context.config.kind)) ?? [])
+      if (!namespace || refOf(subject.key).namespace === namespace) this.check(subject);
+  }
+
+  check(candidate: Candidate): void {
+    const { cache, host } = this.context;
+    const { namespace } = refOf(candidate.key);
+    if (namespace && !cache.namespaces.includes(namespace)) return;
+    // A copy does not show that its object has ever been in this cluster.
+    if (this.external?.isCopy(candidate.uid)) return;
+    // With `adopt.copies` a namesake goes on from this state, which is then no orphan.
+    if (host.definition.adopt.copies && cache.snapshot(candidate.key)) return;
+    this.found(candidate);
+  }
+
+  async #keepSearching(signal: AbortSignal): Promise<void> {
+    const { cache, config, host, marks } = this.context;
+    const subject = `search for finalizers on ${resourceName(config.kind)} outside the selectors`;
+    const mayHide = (cache.hasSelectors || cache.scope.selection) && config.changes.some(({ finalizer }) => finalizer);
+    if (!cache.isSynced) await cache.synced;
+    for (let failures = 0; !signal.aborted; ) {
+      this.checkStates();
+      try {
+        for await (const { metadata } of mayHide ? listOutOfScope(cache, [marks.finalizer], signal) : [])
+          if (!signal.aborted) this.check({ key: keyOf(metadata), uid: metadata.uid });
+        failures = 0;
+        host.health.recover(subject);
+      } catch (error) {
+        failures++;
+        if (!signal.aborted && !hasCode(error, 404)) host.health.fail(subject, messageOf(error));
+      }
+      await sleep(failures ? backoff(failures, { min: 1000, max: 60_000 }) : SWEEP_EVERY, signal);
+    }
+    host.health.forget(subject);
+  }
+}
