@@ -19,10 +19,14 @@ export default class Retry extends Command {
     const { withOperator } = await import('../operate/operator.js');
     const { findObjects } = await import('../operate/objects.js');
     const { retry } = await import('../operate/mend.js');
+    const { caveatOfRetry } = await import('../operate/peers.js');
     await withOperator(flags, async (operator) => {
       const objects = await findObjects(operator, target, flags.namespace);
       const retried = await retry(operator, objects, { isOne: target.includes('/'), resetState: flags['reset-state'] });
       for (const { title } of retried) this.log('%s', `${title}: any failed handler will be tried again`);
+      // It may lack the right to read the Leases, and the retry has been asked for all the same.
+      const caveat = retried.length > 0 && (await caveatOfRetry(operator).catch(() => undefined));
+      if (caveat) this.report(`Note: ${caveat}.`);
       if (retried.length === 0)
         this.report(
           'None has a failed change handler. To retry a reconcile handler, timer or daemon, name the object.',

@@ -3,7 +3,7 @@ import { sleep } from '../../runtime/common/time.js';
 import { Lease } from '../../runtime/k8s/index.js';
 import { resourceOf } from '../../runtime/kube/api.js';
 import { hasCode } from '../../runtime/kube/api-error.js';
-import { isPaused, leaseMetadata, leaseSelector, PAUSED, peerOf } from '../../runtime/peering/leases.js';
+import { isPaused, leaseMetadata, leaseSelector, PAUSED, peerOf, WHOLE_CLUSTER } from '../../runtime/peering/leases.js';
 import { type HandlerReport, reportOn } from '../../runtime/peering/report.js';
 import { sharesOn } from '../../runtime/peering/table.js';
 import type { Deployed } from './operator.js';
@@ -27,6 +27,17 @@ const holdersOf = (lock: Lease | undefined): string[] => [
 export async function activeReplica(operator: Deployed): Promise<string | undefined> {
   const lock = await lockOf(operator);
   return (lock && looksAlive(lock) && holdersOf(lock).join(', ')) || undefined;
+}
+
+/** Why a retry may not be acted on. */
+export async function caveatOfRetry(operator: Deployed): Promise<string | undefined> {
+  const { client, marks, homeNamespace: namespace } = operator;
+  const lock = await lockOf(operator);
+  const [holder] = lock && looksAlive(lock) ? holdersOf(lock) : [];
+  if (!holder) return 'no replica is active, unless one runs standalone. The retry waits until one is';
+  const lease = await resourceOf(client, Lease).get({ name: `${marks.name}.${holder}`, namespace });
+  const scope = lease && peerOf(lease)?.scope;
+  return scope && scope !== WHOLE_CLUSTER ? `the operator only handles ${scope}. No other object is tried` : undefined;
 }
 
 /** The reports of several replicas as one. */

@@ -21,6 +21,9 @@ export interface Peer {
   readonly scope: string;
 }
 
+/** The scope of a replica that has neither namespaces nor selectors. */
+export const WHOLE_CLUSTER = 'all namespaces';
+
 export function peerOf({ metadata: { annotations = {} }, spec }: Lease): Peer | undefined {
   if (annotations[PRIORITY] === undefined || !spec.holderIdentity) return undefined;
   return { identity: spec.holderIdentity, priority: Number(annotations[PRIORITY]), scope: annotations[SCOPE] ?? '' };

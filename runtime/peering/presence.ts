@@ -6,7 +6,7 @@ import { sleep } from '../common/time.js';
 import type { Host } from '../handlers/host.js';
 import { hasCode } from '../kube/api-error.js';
 import { resourceName } from '../kube/kind.js';
-import { isPaused, leaseMetadata, PRIORITY, renewal, SCOPE } from './leases.js';
+import { isPaused, leaseMetadata, PRIORITY, renewal, SCOPE, WHOLE_CLUSTER } from './leases.js';
 import { encodeReport, REPORT, type Report } from './report.js';
 import type { Roster } from './roster.js';
 
@@ -39,7 +39,7 @@ export class Presence {
         : [],
     );
     if (settings.namespaceSelector) selectors.push(`namespaces with ${settings.namespaceSelector}`);
-    this.scope = [[...settings.namespaces].sort().join(',') || 'all namespaces', ...selectors.sort()].join('; ');
+    this.scope = [[...settings.namespaces].sort().join(',') || WHOLE_CLUSTER, ...selectors.sort()].join('; ');
   }
 
   /** Why this replica should not be active even if it could. */

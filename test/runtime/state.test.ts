@@ -363,6 +363,12 @@ describe.concurrent('the command line', () => {
     await until(() => calls.length === 3);
     await t.settle();
     expect(calls.sort()).toEqual(['create', 'reconcile', 'timer']);
+
+    await w.api.create(Widget, { metadata: { name: 'unserved', namespace: w.home } });
+    const retry = async () => (await w.cli('retry', 'widget/unserved', '-n', w.home)).stderr;
+    expect(await retry()).toContain(`only handles ${w.namespace}.`);
+    await t.stop();
+    expect(await retry()).toContain('no replica is active');
   });
 
   test('status of a kind shows the objects whose reconcile handler fails too', async (context) => {
