@@ -51,10 +51,8 @@ export async function measureBacklog(cluster: Cluster, command: string[], count:
   await contender.stop();
   stopWatch();
 
-  const onRestart = cluster.audit();
-  const restarted = new Program(command);
-  await restarted.until(async () => (await onRestart()).watches > 0, 'a watch');
-  await restarted.idle();
+  const [onRestart, restarted] = [cluster.audit(), new Program(command)];
+  await restarted.idleAfterWatch(onRestart);
   await restarted.idle();
   await restarted.stop();
 

@@ -162,10 +162,7 @@ async function many(setup: Setup, count: number): Promise<void> {
     const [gap, { writes }] = [rounded(await longestGap()), await requests()];
     // By now the objects hold their state, and the first list has all of it.
     const [onRestart, restarted] = [cluster.audit(), new Program(command, setup.folder)];
-    const secondPeak = await peakOf(restarted, async () => {
-      await restarted.until(async () => (await onRestart()).watches > 0, 'a watch');
-      await restarted.idle();
-    });
+    const secondPeak = await peakOf(restarted, () => restarted.idleAfterWatch(onRestart));
     if (!project) floor = peak;
     const ratio = peak && floor ? times(peak / floor) : '';
     rows.push([name, shown(peak), ratio, shown(secondPeak), rounded(writes / count), project ? gap : '']);

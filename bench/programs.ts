@@ -111,6 +111,12 @@ export class Program {
     for (let before = -1; this.cpuSeconds - before > 0.015; await sleep(1000)) before = this.cpuSeconds;
   }
 
+  /** The same, once its audit shows that it has listed and watches. */
+  async idleAfterWatch(audit: () => Promise<{ readonly watches: number }>): Promise<void> {
+    await this.until(async () => (await audit()).watches > 0, 'a watch');
+    await this.idle();
+  }
+
   async stop(signal: NodeJS.Signals = 'SIGTERM'): Promise<void> {
     this.#child.kill(signal);
     await this.#ended;
