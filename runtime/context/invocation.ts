@@ -9,7 +9,7 @@ import { PermanentError, TemporaryError } from '../handlers/failure.js';
 import type { ObjectHandler } from '../handlers/handler.js';
 import type { Host } from '../handlers/host.js';
 import type { Api, WriteObserver } from '../kube/api.js';
-import { ApiError, isDenial, withoutValuesOf } from '../kube/api-error.js';
+import { ApiError, isDenial, isNamespaceTerminating, withoutValuesOf } from '../kube/api-error.js';
 import { resourceName } from '../kube/kind.js';
 import { type KubeObject, keyOf } from '../kube/object.js';
 import type { EventRecorder } from '../telemetry/events.js';
@@ -201,7 +201,8 @@ export class Invocation {
     const isExpected = [TemporaryError, PermanentError, ApiError, UserError].some((type) => error instanceof type);
     const origin = error instanceof Error && error.cause instanceof Error ? error.cause : error;
     const stack = !isExpected && origin instanceof Error ? origin.stack : undefined;
-    this.log[error instanceof TemporaryError && retryIn !== undefined ? 'warn' : 'error'](
+    const willPass = error instanceof TemporaryError || isNamespaceTerminating(origin);
+    this.log[willPass && retryIn !== undefined ? 'warn' : 'error'](
       `Attempt ${attempt} failed (${next}): ${message}`,
       stack ? { stack } : {},
     );

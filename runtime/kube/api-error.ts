@@ -34,7 +34,12 @@ export const hasCode = (error: unknown, ...codes: number[]): error is ApiError =
 /** The object is missing, as opposed to its whole kind, for which the server has no Status. */
 export const isMissing = (error: unknown): boolean => hasCode(error, 404) && error.reason === 'NotFound';
 
-export const isDenial = (error: unknown): error is ApiError => hasCode(error, 401, 403);
+/** A namespace that is being deleted takes nothing new. That is no fault of the operator's. */
+export const isNamespaceTerminating = (error: unknown): boolean =>
+  hasCode(error, 403) && error.causes.some(({ reason }) => reason === 'NamespaceTerminating');
+
+export const isDenial = (error: unknown): error is ApiError =>
+  hasCode(error, 401, 403) && !isNamespaceTerminating(error);
 
 /** The server will not take this content, however often it is sent. */
 export const isRefusal = (error: unknown): error is ApiError =>

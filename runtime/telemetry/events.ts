@@ -3,7 +3,7 @@ import { messageOf } from '../common/errors.js';
 import { digest } from '../common/names.js';
 import { Event } from '../k8s/index.js';
 import { resourceOf } from '../kube/api.js';
-import { hasCode, withoutValuesOf } from '../kube/api-error.js';
+import { hasCode, isNamespaceTerminating, withoutValuesOf } from '../kube/api-error.js';
 import type { Client } from '../kube/client.js';
 import type { KubeObject } from '../kube/object.js';
 import type { Logger } from './log.js';
@@ -27,10 +27,6 @@ interface Series {
 
 const MOST_SERIES = 2000;
 const LONGEST_MESSAGE = 1024;
-
-/** A namespace that is being deleted takes nothing new. That is no fault, and its Events go with it anyway. */
-const isNamespaceEnding = (error: unknown): boolean =>
-  hasCode(error, 403) && error.causes.some(({ reason }) => reason === 'NamespaceTerminating');
 
 /** Posts Events in the background, one request at a time. A repeat raises the count of the first. */
 export class EventRecorder {
@@ -105,7 +101,7 @@ export class EventRecorder {
   async #sendAll(): Promise<void> {
     for (const series of this.#unsent) {
       this.#unsent.delete(series);
-      await this.#send(series).catch((error) => isNamespaceEnding(error) || this.#warn(messageOf(error)));
+      await this.#send(series).catch((error) => isNamespaceTerminating(error) || this.#warn(messageOf(error)));
     }
     this.#sending = undefined;
   }
