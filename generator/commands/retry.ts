@@ -25,7 +25,7 @@ export default class Retry extends Command {
       const retried = await retry(operator, objects, { isOne: target.includes('/'), resetState: flags['reset-state'] });
       for (const { title } of retried) this.log('%s', `${title}: any failed handler will be tried again`);
       // It may lack the right to read the Leases, and the retry has been asked for all the same.
-      const caveat = retried.length > 0 && (await caveatOfRetry(operator).catch(() => undefined));
+      const caveat = retried.length > 0 && (await caveatOfRetry(operator, retried).catch(() => undefined));
       if (caveat) this.report(`Note: ${caveat}.`);
       if (retried.length === 0)
         this.report(

@@ -6,6 +6,7 @@ import { hasCode } from '../../runtime/kube/api-error.js';
 import { isPaused, leaseMetadata, leaseSelector, PAUSED, peerOf, WHOLE_CLUSTER } from '../../runtime/peering/leases.js';
 import { type HandlerReport, reportOn } from '../../runtime/peering/report.js';
 import { sharesOn } from '../../runtime/peering/table.js';
+import type { Found } from './objects.js';
 import type { Deployed } from './operator.js';
 
 const secondsSinceRenewal = ({ spec }: Lease): number =>
@@ -30,14 +31,18 @@ export async function activeReplica(operator: Deployed): Promise<string | undefi
 }
 
 /** Why a retry may not be acted on. */
-export async function caveatOfRetry(operator: Deployed): Promise<string | undefined> {
+export async function caveatOfRetry(operator: Deployed, objects: readonly Found[]): Promise<string | undefined> {
   const { client, marks, homeNamespace: namespace } = operator;
   const lock = await lockOf(operator);
   const [holder] = lock && looksAlive(lock) ? holdersOf(lock) : [];
   if (!holder) return 'no replica is active, unless one runs standalone. The retry waits until one is';
   const lease = await resourceOf(client, Lease).get({ name: `${marks.name}.${holder}`, namespace });
-  const scope = lease && peerOf(lease)?.scope;
-  return scope && scope !== WHOLE_CLUSTER ? `the operator only handles ${scope}. No other object is tried` : undefined;
+  const scope = (lease && peerOf(lease)?.scope) || WHOLE_CLUSTER;
+  // With selectors or patterns it names no namespace plainly, and only the replica can tell.
+  const named = scope.includes(';') ? [] : scope.split(',');
+  if (scope === WHOLE_CLUSTER || objects.every(({ object }) => named.includes(object.metadata.namespace ?? '')))
+    return undefined;
+  return `the operator only handles ${scope}. No other object is tried`;
 }
 
 /** The reports of several replicas as one. */

@@ -195,7 +195,7 @@ export class Manager implements Gated {
           ([resource, handlerId]) => resource === resourceName(config.kind) && handlerId === id,
         );
         const keys = its?.map(([, , key]) => key) ?? Array.from(cache.snapshots(), ({ key }) => key);
-        for (const key of keys) controller.wake(key, id, TRIGGER);
+        for (const key of keys) controller.wake(key, id, TRIGGER, its ? undefined : 'backlog');
       }
     }
   }

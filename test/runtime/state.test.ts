@@ -357,9 +357,10 @@ describe.concurrent('the command line', () => {
     expect(stdout).toMatch(/made +create +gave up after 1 attempt: quota is used up/);
     expect(stdout).toMatch(/HandlerGaveUp +x1 +sync: quota is used up/);
     isBroken = false;
-    expect((await w.cli('retry', 'widgets.test.example.com', '-n', w.namespace)).stdout).toBe(
-      `Widget ${w.namespace}/a: any failed handler will be tried again\n`,
-    );
+    expect(await w.cli('retry', 'widgets.test.example.com', '-n', w.namespace)).toMatchObject({
+      stdout: `Widget ${w.namespace}/a: any failed handler will be tried again\n`,
+      stderr: '',
+    });
     await until(() => calls.length === 3);
     await t.settle();
     expect(calls.sort()).toEqual(['create', 'reconcile', 'timer']);

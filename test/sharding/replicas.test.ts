@@ -203,7 +203,7 @@ describe.concurrent('replicas that share the work', () => {
       [0, 1],
     ]);
 
-    const status = await g.statusWith(/sync +reconcile +\S+ +0 +0 +2\n/);
+    const status = await g.statusWith(/sync +reconcile +\S+ +0 +0 +2\n.*\n\nUnfinished(\n.*waiting: for 2){2}/);
     expect(status).toMatch(/is running\n +REPLICA +ROLE +SLOTS .*(\n.* active +32 .*){2}\n/);
   });
 
