@@ -24,17 +24,20 @@ const holdersOf = (lock: Lease | undefined): string[] => [
   ...(sharesOn(lock)?.keys() ?? [lock?.spec.holderIdentity ?? '']),
 ];
 
+async function liveHolders(operator: Deployed): Promise<string[]> {
+  const lock = await lockOf(operator);
+  return lock && looksAlive(lock) ? holdersOf(lock) : [];
+}
+
 /** With sharding, it names them all. */
 export async function activeReplica(operator: Deployed): Promise<string | undefined> {
-  const lock = await lockOf(operator);
-  return (lock && looksAlive(lock) && holdersOf(lock).join(', ')) || undefined;
+  return (await liveHolders(operator)).join(', ') || undefined;
 }
 
 /** Why a retry may not be acted on. */
 export async function caveatOfRetry(operator: Deployed, objects: readonly Found[]): Promise<string | undefined> {
   const { client, marks, homeNamespace: namespace } = operator;
-  const lock = await lockOf(operator);
-  const [holder] = lock && looksAlive(lock) ? holdersOf(lock) : [];
+  const [holder] = await liveHolders(operator);
   if (!holder) return 'no replica is active, unless one runs standalone. The retry waits until one is';
   const lease = await resourceOf(client, Lease).get({ name: `${marks.name}.${holder}`, namespace });
   const scope = (lease && peerOf(lease)?.scope) || WHOLE_CLUSTER;

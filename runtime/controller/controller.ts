@@ -141,12 +141,12 @@ export class Controller implements KindContext {
   }
 
   /** Makes a reconcile handler due. `cause` is the change that calls for it, in case the handler made that itself. */
-  wake(key: string, handlerId: string, cause: string | undefined, lane?: 'backlog'): void {
+  wake(key: string, handlerId: string, cause: string | undefined, priority?: 'backlog'): void {
     const entry = this.handles(key) && this.#cachedEntry(key);
     if (!entry) return;
     entry.memory = woken(entry.memory, handlerId, cause);
     entry.restsAt = undefined;
-    this.queue.add(key, lane);
+    this.queue.add(key, priority);
   }
 
   /** Keeps back the handlers of an object that has cost the Lease, ever longer, and says for how long. */
