@@ -27,6 +27,11 @@ export class Multimap<Value> {
     return [...(this.#byKey.get(key) ?? [])].sort(([a], [b]) => (a < b ? -1 : 1)).flatMap(([, values]) => values);
   }
 
+  some(key: string, test: (value: Value) => boolean): boolean {
+    for (const values of this.#byKey.get(key)?.values() ?? []) if (values.some(test)) return true;
+    return false;
+  }
+
   keys(): string[] {
     return [...this.#byKey.keys()].sort();
   }

@@ -1,7 +1,6 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 
-export const digest = (text: string, length = 16): string =>
-  createHash('sha256').update(text).digest('hex').slice(0, length);
+export const digest = (text: string, length = 16): string => hash('sha256', text).slice(0, length);
 
 /** Marks an object as an opgen operator's own, and names that operator. No handler ever sees such an object. */
 export const OWNED_BY = 'opgen.dev/bookkeeping-of';

@@ -332,7 +332,10 @@ export class Client {
           warn();
           stream.onOpen();
         }
-        const text = response.headers['content-encoding'] === 'gzip' ? response.pipe(createGunzip()) : response;
+        const text =
+          response.headers['content-encoding'] === 'gzip'
+            ? response.pipe(createGunzip({ chunkSize: 256 * 1024 }))
+            : response;
         text.setEncoding('utf8');
         response.on('error', broken);
         if (text !== response) text.on('error', broken);

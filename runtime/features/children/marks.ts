@@ -21,6 +21,15 @@ function remembering<T>(read: (text: string) => T): (text: string) => T {
   return (text) => known.get(text) ?? (known.set(text, read(text)).get(text) as T);
 }
 
+/** The listeners of a cache ask the same of one version, one after the other. */
+function ofLastVersion<T>(read: (child: KubeObject, prefix: string) => T): (child: KubeObject, prefix: string) => T {
+  let last: { child: KubeObject; prefix: string; answer: T } | undefined;
+  return (child, prefix) => {
+    if (last?.child !== child || last.prefix !== prefix) last = { child, prefix, answer: read(child, prefix) };
+    return last.answer;
+  };
+}
+
 const nameDigest = remembering((name) => digest(name, 8));
 const markFrom = remembering((text) => parsed(text, isMark));
 
@@ -100,10 +109,9 @@ export function isOwner(value: unknown): value is Owner {
 const isChild = ({ metadata }: KubeObject, prefix: string): boolean =>
   own(metadata.labels, ownerLabel(prefix)) !== undefined;
 
-export function marksOn(child: KubeObject, prefix: string): ChildMark[] {
-  if (!isChild(child, prefix)) return [];
-  return markKeysOn(child, prefix).flatMap((key) => markIn(child, key) ?? []);
-}
+export const marksOn = ofLastVersion((child, prefix): readonly ChildMark[] =>
+  isChild(child, prefix) ? markKeysOn(child, prefix).flatMap((key) => markIn(child, key) ?? []) : [],
+);
 
 /** An ask, with the mark that it is in and the annotation that holds that. */
 export interface PlacedAsk extends Ask {
@@ -163,10 +171,10 @@ export const childRecord = (prefix: string): RecordType => ({
 });
 
 /** Whether its label came from anywhere but `children`: a restore, a replicator, or a handler's own backup. */
-export function hasCopiedLabel(object: KubeObject, prefix: string): boolean {
+export const hasCopiedLabel = ofLastVersion((object, prefix): boolean => {
   const marks = marksOn(object, prefix);
   return isCopy(object, childRecord(prefix)) || (marks.length > 0 && !marks.some((mark) => isWrittenOn(object, mark)));
-}
+});
 
 /** A Service copies its labels to its Endpoints, so the label alone makes nothing a copy of a child. */
 export const isCopiedChild = (object: KubeObject, prefix: string): boolean =>

@@ -22,6 +22,9 @@ interface Made {
 
 const MOST_REMEMBERED = 10_000;
 
+const isFormer = ({ queued, background, events }: WatchedKind, { by }: Made): boolean =>
+  by !== undefined && ![queued, background, events].some((list) => list.some(({ id }) => id === by));
+
 /** Knows which cached objects are whose children. */
 export class OwnerIndex {
   readonly ownership: Ownership;
@@ -111,13 +114,14 @@ export class OwnerIndex {
   }
 
   /** The ids of the handlers that have marked children for this object, and that its kind no longer has. */
-  formerHandlers({ queued, background, events }: WatchedKind, uid: string): string[] {
-    const has = (id: string): boolean => [queued, background, events].some((list) => list.some((it) => it.id === id));
-    return [...new Set(this.#children.get(uid).flatMap(({ by }) => by ?? []))].filter((id) => !has(id));
+  formerHandlers(config: WatchedKind, uid: string): string[] {
+    return [...new Set(this.#children.get(uid).flatMap((it) => (isFormer(config, it) && it.by) || []))];
   }
 
   hasLeftovers(config: WatchedKind, uid: string): boolean {
-    return config.queued.some(({ type }) => type === 'reconcile') && this.formerHandlers(config, uid).length > 0;
+    return (
+      config.queued.some(({ type }) => type === 'reconcile') && this.#children.some(uid, (it) => isFormer(config, it))
+    );
   }
 
   formerOwnerOf({ metadata }: Pick<Owner, 'metadata'>): string | undefined {

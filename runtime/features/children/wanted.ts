@@ -1,6 +1,6 @@
 // A handler's input as it is sent: with the ties to its owner, and a mark that says what was asked for.
 import { digest } from '../../common/names.js';
-import { clone, cloneParsed, isObject, type JsonObject, put } from '../../diff/json.js';
+import { clone, cloneParsed, isObject, type JsonObject, overlay, put } from '../../diff/json.js';
 import { asApplied } from '../../kube/apply.js';
 import { resourceName } from '../../kube/kind.js';
 import { isApplyBy, managedFieldsOf } from '../../kube/managed-fields.js';
@@ -106,7 +106,6 @@ export function wantedOf(
   const input = ownPartOf(child, given);
   const { key, mark: liveMark } = liveMarkOf(author, live);
   const liveText = live?.metadata.annotations?.[key] ?? '';
-  const manifestWith = (text: string): Input => manifestOf(child, input, binding, [key, text]);
 
   const hasOldShape = hasShapeOf(liveMark, input);
   const hasApplied = live && managedFieldsOf(live)?.some((entry) => isApplyBy(entry, author.managers.fieldManager));
@@ -124,7 +123,8 @@ export function wantedOf(
   const next = markAfter(child, liveMark, replacesEnsure);
   // The stored digests are of these fields, in this order.
   const { by, of, uid, type, keep, adopt, beside } = next;
-  const whole = manifestWith(JSON.stringify({ by, of, uid, type, keep, adopt, beside }));
+  const whole = manifestOf(child, input, binding, [key, JSON.stringify({ by, of, uid, type, keep, adopt, beside })]);
+  const manifestWith = (text: string): Input => overlay(whole, { metadata: { annotations: { [key]: text } } });
   const common = { digest: digestOf(whole), replacesEnsure };
   if (liveMark && hasOldShape && isBorneOut(liveMark, next, live, manifestWith(liveText))) {
     const manifest = manifestWith(liveText);
