@@ -1,4 +1,5 @@
 // The programs that are measured: how they are built, and how they are run.
+
 import { type ChildProcess, execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync } from 'node:fs';
@@ -7,6 +8,7 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { youngGeneration } from '../generator/image/assemble.js';
 import { checkout, linkPackages } from '../test/support/checkout.js';
 import { writeTree } from '../test/support/tree.js';
 import { type Condition, until } from '../test/support/until.js';
@@ -57,8 +59,8 @@ export async function buildProjects(setup: Setup, handlers: string, store = 'sta
   return projects;
 }
 
-/** The heap that Node 20 and 24 give themselves in a Pod with the default limit of 512Mi. */
-const AS_IN_A_POD = ['--max-old-space-size=256', '--max-semi-space-size=1'];
+/** The heap that Node 20 and 24 give themselves in a Pod with the default limit of 512Mi, and the image's flag. */
+const AS_IN_A_POD = ['--max-old-space-size=256', youngGeneration];
 
 export const peerCommand = (name: string, kubeconfig: string): string[] => [
   fileURLToPath(new URL(`peers/${name}.js`, import.meta.url)),

@@ -5,6 +5,9 @@ import type { Layer } from './tarball.js';
 
 export const appFolder = 'app';
 
+/** In a Pod of 512Mi, Node chooses 1 MiB, and spends a tenth of an operator's CPU on collecting that. */
+export const youngGeneration = '--max-semi-space-size=8';
+
 /** How the base starts Node, if its configuration says. */
 export function nodeOf({ config }: ImageConfig): string | undefined {
   return [config?.Entrypoint?.[0], config?.Cmd?.[0]].find((program) => program && posix.basename(program) === 'node');
@@ -25,7 +28,7 @@ export async function assemble(bases: Base[], added: Layer[], created: Date, sto
           // A number, so that Kubernetes can check runAsNonRoot.
           User: '65532:65532',
           Env: [...(inherited?.Env ?? []).filter((entry) => !entry.startsWith('NODE_ENV=')), 'NODE_ENV=production'],
-          Entrypoint: [nodeOf(base.config) ?? 'node', `/${appFolder}/operator.mjs`],
+          Entrypoint: [nodeOf(base.config) ?? 'node', youngGeneration, `/${appFolder}/operator.mjs`],
           WorkingDir: `/${appFolder}`,
           StopSignal: 'SIGTERM',
         },

@@ -1,7 +1,7 @@
 import { BoundedMap } from '../common/bounded-map.js';
 import type { Rate } from '../common/rate-limit.js';
 import type { Store } from '../handlers/definition.js';
-import { advance, type EntryState, isCached, type News, orphan } from '../plan/entry.js';
+import { advance, type EntryState, isCached, type News, orphan, rememberedText } from '../plan/entry.js';
 import type { Snapshot } from '../watch/snapshot.js';
 
 /** What this process keeps of one uid, beside the cache. */
@@ -81,8 +81,8 @@ export class Entries {
     this.gone.delete(entry);
     this.#lastDropped = entry;
     // Under the memory store, coming back into the scope can be told from a creation only by what is kept here.
-    const { presence, remembered } = entry.state;
-    if (store === 'memory' && presence === 'missing' && remembered) this.#dropped.set(entry.uid, remembered);
+    const text = store === 'memory' && entry.state.presence === 'missing' && rememberedText(entry.state);
+    if (text) this.#dropped.set(entry.uid, text);
   }
 
   #add(entry: Entry): Entry {

@@ -9,6 +9,7 @@ import { hasCode, isRefusal } from '../kube/api-error.js';
 import { resourceName } from '../kube/kind.js';
 import type { KubeObject } from '../kube/object.js';
 import type { RequestOptions } from '../kube/resource.js';
+import { rememberedText } from '../plan/entry.js';
 import { type Placement, type PlacementFacts, placeState, type Refusal } from '../plan/placement.js';
 import type { Loaded } from '../plan/types.js';
 import type { ExternalCache } from '../state/external-cache.js';
@@ -90,10 +91,11 @@ export class StateStore {
 
   async load(entry: Entry, object: KubeObject | undefined, external: string | undefined): Promise<Loaded> {
     const { copies } = this.host.definition.adopt;
-    const latest = object && latestState(object, this.marks, { external, memory: entry.state.remembered }, copies);
+    const memory = rememberedText(entry.state, serialOf(external, entry.uid));
+    const latest = object && latestState(object, this.marks, { external, memory }, copies);
     const hasMoved = object && latest && latest.state.apiVersion !== object.apiVersion;
     const stored = hasMoved ? { ...latest, state: await this.#converted(latest.state, object) } : latest;
-    if (stored) entry.note({ type: 'loaded', stored });
+    if (stored) this.#remember(entry, 'loaded', stored);
     const isPruned = !stored && object !== undefined && isStatePruned(object, this.marks);
     const hasExternal = external !== undefined;
     if (!stored || !hasExternal) return { stored, hasExternal, isPruned };
@@ -128,7 +130,7 @@ export class StateStore {
     }
     const refusedRest = placement.rest && (await this.#saveWithoutResults(placement.rest, save));
     const { place, cleared } = refusedRest ? next(refusedRest) : placement;
-    entry.note({ type: 'saved', stored: { text, place } });
+    this.#remember(entry, 'saved', { text, place });
     const isCleared = place === 'memory' || (await this.#clear(cleared, save));
     return { state, text, place, hasOldSecret: !isCleared && this.hasExternal(entry) };
   }
@@ -141,6 +143,11 @@ export class StateStore {
     const fields = this.config.changes.map(({ filter }) => filter.field);
     if (resourceName(this.config.kind) !== 'secrets' || fields.length === 0) return new Forms(fields);
     return new Forms(fields, this.#store === 'memory' ? randomBytes(32) : await this.external?.store.digestKey());
+  }
+
+  #remember(entry: Entry, type: 'loaded' | 'saved', stored: Pick<Stored, 'text' | 'place'>): void {
+    const isNew = stored.place === 'external' && serialOf(stored.text, entry.uid) !== entry.state.remembered?.serial;
+    entry.note({ type, stored, secret: isNew ? this.external?.holderOf(entry.uid, stored.text) : undefined });
   }
 
   async #converted(state: State, object: KubeObject): Promise<State> {

@@ -3,6 +3,7 @@ import { backoff } from '../common/time.js';
 import type { Store } from '../handlers/definition.js';
 import { isLater, type KubeObject } from '../kube/object.js';
 import type { Term } from '../peering/gate.js';
+import { textIn } from '../state/external.js';
 import type { Stored } from '../state/load.js';
 import { objectPlaces, stateOn } from '../state/on-object.js';
 import { serialOf } from '../state/state.js';
@@ -19,8 +20,8 @@ const LONGEST_HOLD = 900_000;
 
 interface Kept {
   readonly memory: Memory;
-  /** Stored state, wherever the cache could not give it back after a wipe. */
-  readonly remembered: string | undefined;
+  /** Stored state, wherever the cache could not give it back after a wipe: its text, or the Secret that holds that. */
+  readonly remembered: { readonly serial: number; readonly source: string | Snapshot } | undefined;
   /** The serial of the state that was last seen on the object. */
   readonly serialOnObject: number;
   /** The uid in the copied external state that it goes on from, until it has its own. */
@@ -72,7 +73,7 @@ export type News =
   | { type: 'verified'; term: Term }
   | { type: 'rechecked'; live: KubeObject | undefined }
   | { type: 'decided'; memory: Memory }
-  | { type: 'loaded' | 'saved'; stored: Pick<Stored, 'text' | 'place'> }
+  | { type: 'loaded' | 'saved'; stored: Pick<Stored, 'text' | 'place'>; secret?: Snapshot | undefined }
   | { type: 'adopted'; original: string | undefined }
   | { type: 'rested'; atVersion: string | undefined }
   | { type: 'turnEnded'; now: number }
@@ -142,9 +143,11 @@ export function advance(entry: EntryState, news: News, uid: string): EntryState 
     case 'decided':
       return { ...entry, memory: news.memory };
     case 'loaded':
-      return news.stored.place === 'external' ? remembering(entry, news.stored.text, uid) : entry;
-    case 'saved':
-      return serialOf(news.stored.text, uid) > entry.serialOnObject ? remembering(entry, news.stored.text, uid) : entry;
+    case 'saved': {
+      const { text, place } = news.stored;
+      const isElsewhere = news.type === 'loaded' ? place === 'external' : serialOf(text, uid) > entry.serialOnObject;
+      return isElsewhere ? remembering(entry, text, uid, news.secret) : entry;
+    }
     case 'adopted':
       return { ...entry, adopted: news.original };
     case 'failed':
@@ -180,13 +183,23 @@ function changed(before: EntryState, { change, isMatch, kind }: News & { type: '
     objectPlaces.map((place) => stateOn(version, place, kind.marks));
   const serial = Math.max(...textsOn(object).map((text) => serialOf(text, uid)));
   if (previous && serial < entry.serialOnObject)
-    for (const text of textsOn(previous.content())) entry = remembering(entry, text, uid);
-  const remembered = serial < serialOf(entry.remembered, uid) ? entry.remembered : undefined;
+    for (const text of textsOn(previous.content())) entry = remembering(entry, text ?? '', uid);
+  const remembered = serial < (entry.remembered?.serial ?? 0) ? entry.remembered : undefined;
   return { ...entry, serialOnObject: serial, remembered };
 }
 
-const remembering = (entry: EntryState, text: string | undefined, uid: string): EntryState =>
-  serialOf(text, uid) > serialOf(entry.remembered, uid) ? { ...entry, remembered: text } : entry;
+function remembering(entry: EntryState, text: string, uid: string, secret?: Snapshot): EntryState {
+  const serial = serialOf(text, uid);
+  return serial > (entry.remembered?.serial ?? 0)
+    ? { ...entry, remembered: { serial, source: secret ?? text } }
+    : entry;
+}
+
+/** The text of the state that it remembers, if that is later than the `known` serial. */
+export function rememberedText({ remembered }: EntryState, known = 0): string | undefined {
+  if (!remembered || remembered.serial <= known) return undefined;
+  return typeof remembered.source === 'string' ? remembered.source : textIn([remembered.source.content()]);
+}
 
 const due = (entry: EntryState, memory: Memory): EntryState =>
   entry.presence === 'cached' && entry.restsAt ? { ...entry, memory, restsAt: undefined } : { ...entry, memory };

@@ -2,12 +2,23 @@ import { OWNED_BY } from '../common/names.js';
 import type { Host } from '../handlers/host.js';
 import { Secret } from '../k8s/index.js';
 import { Cache } from '../watch/cache.js';
+import type { Snapshot } from '../watch/snapshot.js';
 import { isCopy, reportCopy } from './copies.js';
-import { ExternalStore, isHead, STATE_OF, type Subject, stateRecord, subjectOf, titleOfState } from './external.js';
+import {
+  ExternalStore,
+  isHead,
+  STATE_OF,
+  type Subject,
+  stateRecord,
+  subjectOf,
+  textIn,
+  titleOfState,
+} from './external.js';
 
 interface Entry {
   readonly subject: Subject;
-  readonly names: Set<string>;
+  /** A list, which takes far less memory than a Set. */
+  names: readonly string[];
   /** When its head was made, if that is a copy. Parts without a head speak for themselves. */
   copiedAt?: string | undefined;
 }
@@ -34,23 +45,25 @@ export class ExternalCache {
     });
     this.store = new ExternalStore(this.cache.resource, operator, namespace, {
       read: (name) => this.cache.read({ name, namespace }),
-      namesOf: (uid) => [...(this.#byUid.get(uid)?.names ?? [])],
+      namesOf: (uid) => this.#byUid.get(uid)?.names ?? [],
       absorb: (secret) => this.cache.absorb(secret, true),
     });
     this.cache.onChange(({ object, gone }) => {
       const subject = subjectOf(object);
       if (!subject) return;
-      const entry = this.#byUid.get(subject.uid) ?? { subject, names: new Set() };
-      entry.names[gone ? 'delete' : 'add'](object.metadata.name);
+      const entry = this.#byUid.get(subject.uid) ?? { subject, names: [] };
+      entry.names = entry.names
+        .filter((name) => name !== object.metadata.name)
+        .concat(gone ? [] : object.metadata.name);
       const isCopied = !gone && isCopy(object, stateRecord);
-      if (!gone && (isHead(object) || entry.names.size === 1))
+      if (!gone && (isHead(object) || entry.names.length === 1))
         entry.copiedAt = isCopied ? object.metadata.creationTimestamp : undefined;
       if (isHead(object)) {
         this.#noteOriginal(subject, isCopied || (this.#trustsCopies && !gone));
         if (isCopied) reportCopy(host, 'secrets', object.metadata.uid, titleOfState(object));
         else host.reports.clear({ area: 'copy', uid: object.metadata.uid });
       }
-      if (entry.names.size > 0) this.#byUid.set(subject.uid, entry);
+      if (entry.names.length > 0) this.#byUid.set(subject.uid, entry);
       else this.#byUid.delete(subject.uid);
       for (const listener of this.#listeners) listener(subject, gone !== undefined);
     });
@@ -58,6 +71,12 @@ export class ExternalCache {
 
   onChange(listener: (subject: Subject, isGone: boolean) => void): void {
     this.#listeners.push(listener);
+  }
+
+  /** The version of a Secret that holds this very text, whole. To keep that costs nothing while the cache does too. */
+  holderOf(uid: string, text: string): Snapshot | undefined {
+    const head = this.cache.snapshot(`${this.store.namespace}/${this.store.headName(uid)}`);
+    return head && textIn([head.content()]) === text ? head : undefined;
   }
 
   isCopy(uid: string): boolean {

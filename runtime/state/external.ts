@@ -41,10 +41,19 @@ export const isHead = ({ metadata }: Secret): boolean => metadata.name.endsWith(
 export const titleOfState = ({ metadata }: Secret): string =>
   `Secret ${keyOf(metadata)} (the state of ${metadata.annotations?.[SUBJECT]})`;
 
+/** Undefined unless these are a head and all its parts, intact. */
+export function textIn(secrets: readonly (Secret | undefined)[]): string | undefined {
+  try {
+    return gunzipSync(Buffer.concat(secrets.map((part) => Buffer.from(part?.data?.state ?? '', 'base64')))).toString();
+  } catch {
+    return undefined;
+  }
+}
+
 /** What spares the store its reads. Without one, every read is live. */
 export interface SecretMemory {
   read(name: string): Secret | undefined;
-  namesOf(uid: string): string[];
+  namesOf(uid: string): readonly string[];
   absorb(secret: Secret): void;
 }
 
@@ -56,29 +65,25 @@ export class ExternalStore {
   constructor(
     private readonly secrets: Resource<Secret>,
     private readonly operator: string,
-    private readonly namespace: string,
+    readonly namespace: string,
     private readonly memory?: SecretMemory,
   ) {}
 
   async read(uid: string, { live }: { live: boolean }): Promise<string | undefined> {
-    const head = await this.#get(this.#headName(uid), live);
+    const head = await this.#get(this.headName(uid), live);
     if (!head) return undefined;
     const parts = await Promise.all(
       this.#partNames(head).map(async (name) => (await this.#get(name, false)) ?? this.#get(name, true)),
     );
-    try {
-      return gunzipSync(
-        Buffer.concat([head, ...parts].map((part) => Buffer.from(part?.data?.state ?? '', 'base64'))),
-      ).toString();
-    } catch {
-      throw damaged(`its state in the Secret ${this.namespace}/${head.metadata.name}`);
-    }
+    const text = textIn([head, ...parts]);
+    if (text === undefined) throw damaged(`its state in the Secret ${this.namespace}/${head.metadata.name}`);
+    return text;
   }
 
   async write({ uid, resource, key }: Subject, text: string, options?: RequestOptions): Promise<void> {
     const packed = gzipSync(text);
     const count = Math.ceil(packed.length / PART_SIZE);
-    const name = this.#headName(uid);
+    const name = this.headName(uid);
     const annotations = { [SUBJECT]: `${resource}/${key}`, [PARTS]: count > 1 ? `${digest(text, 10)}/${count}` : '' };
     const secretOf = (name: string, position: number) => ({
       type: 'opgen.dev/state',
@@ -93,12 +98,12 @@ export class ExternalStore {
 
   async remove(uid: string, options?: RequestOptions): Promise<void> {
     // The head goes first: parts alone are litter, while a head without them is damage.
-    await this.secrets.delete({ name: this.#headName(uid), namespace: this.namespace }, undefined, options);
-    await this.#deleteAll(uid, [this.#headName(uid)], options);
+    await this.secrets.delete({ name: this.headName(uid), namespace: this.namespace }, undefined, options);
+    await this.#deleteAll(uid, [this.headName(uid)], options);
   }
 
   titleOf(uid: string): string {
-    return `Secret ${this.namespace}/${this.#headName(uid)}`;
+    return `Secret ${this.namespace}/${this.headName(uid)}`;
   }
 
   has(uid: string): boolean {
@@ -124,7 +129,7 @@ export class ExternalStore {
     return Buffer.from(secret.data.key, 'base64');
   }
 
-  #headName(uid: string): string {
+  headName(uid: string): string {
     return `${this.operator}.state.${uid}`;
   }
 

@@ -1,8 +1,15 @@
+import { getHeapStatistics } from 'node:v8';
+import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { managedFieldsOf, withManagedFields } from '../kube/managed-fields.js';
 import { type KubeObject, keyOf } from '../kube/object.js';
 
 const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
-const bytesOf = (value: unknown): ArrayBuffer => encoder.encode(JSON.stringify(value)).buffer;
+
+/** Compressing costs several times as much as parsing, so it begins only when an eighth of a Pod's limit is taken. */
+function isMemoryShort(): boolean {
+  const { external_memory: taken, heap_size_limit: halfOfLimit } = getHeapStatistics();
+  return taken > halfOfLimit / 4;
+}
 
 /**
  * One version of an object. As JSON it is small, and nobody can damage it. That is kept as bytes, outside the heap,
@@ -14,8 +21,9 @@ export class Snapshot {
   readonly resourceVersion: string;
   /** It came as the answer to a request, and the watch has yet to deliver it. */
   ahead = false;
+  /** One line for the object, and one for its `managedFields` if they are kept. */
   readonly #bytes: ArrayBuffer;
-  readonly #managedFields: ArrayBuffer | undefined;
+  readonly #isCompressed = isMemoryShort();
 
   /** It shares strings with the `earlier` snapshot of that name, since the maps of objects still hold those. */
   constructor(object: KubeObject, keepsManagedFields: boolean, earlier?: Snapshot) {
@@ -23,14 +31,17 @@ export class Snapshot {
     this.key = earlier?.key ?? keyOf(object.metadata);
     this.uid = earlier && earlier.uid === uid ? earlier.uid : uid;
     this.resourceVersion = resourceVersion;
-    this.#bytes = bytesOf(object);
     const managedFields = keepsManagedFields ? managedFieldsOf(object) : undefined;
-    this.#managedFields = managedFields && bytesOf(managedFields);
+    const text = JSON.stringify(object) + (managedFields ? `\n${JSON.stringify(managedFields)}` : '');
+    // A copy, since zlib gives a part of a larger buffer.
+    this.#bytes = (
+      this.#isCompressed ? new Uint8Array(deflateRawSync(text, { level: 1 })) : encoder.encode(text)
+    ).buffer;
   }
 
   /** Without `managedFields`. */
   get json(): string {
-    return decoder.decode(this.#bytes);
+    return this.#lines()[0];
   }
 
   /** A copy of the caller's own, for those who need no `managedFields`. */
@@ -40,7 +51,11 @@ export class Snapshot {
 
   /** The same with them, if they are kept. */
   object<T extends KubeObject>(): T {
-    const object = this.content<T>();
-    return this.#managedFields ? withManagedFields(object, JSON.parse(decoder.decode(this.#managedFields))) : object;
+    const [json, managedFields] = this.#lines();
+    return managedFields ? withManagedFields(JSON.parse(json), JSON.parse(managedFields)) : JSON.parse(json);
+  }
+
+  #lines(): [string, string?] {
+    return decoder.decode(this.#isCompressed ? inflateRawSync(this.#bytes) : this.#bytes).split('\n') as [string];
   }
 }

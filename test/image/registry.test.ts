@@ -58,7 +58,7 @@ describe.skipIf(missing)('with a registry', () => {
       created: '2023-11-14T22:13:20.000Z',
       config: {
         User: '65532:65532',
-        Entrypoint: ['/nodejs/bin/node', '/app/operator.mjs'],
+        Entrypoint: ['/nodejs/bin/node', '--max-semi-space-size=8', '/app/operator.mjs'],
         Env: ['FROM=base', 'NODE_ENV=production'],
       },
     });

@@ -1,3 +1,5 @@
+import { gzipSync } from 'node:zlib';
+import { rememberedText } from '../../runtime/plan/entry.js';
 // What each piece of news makes of an object's entry.
 
 import { describe, expect, test } from 'vitest';
@@ -223,9 +225,16 @@ describe('state is remembered', () => {
     ['at its latest', [stored('saved', 4), stored('loaded', 3), wiped], 4],
   ])('%s', (_, news, serial) => {
     const entry = after(changed(withState(2)), news);
-    expect(entry.remembered).toBe(serial && textOf(serial));
+    expect(rememberedText(entry)).toBe(serial && textOf(serial));
     const harmless = ['status', 'annotations', 'memory', 'external'].map((store) => isEchoHarmless(entry, store));
     expect(harmless).toEqual([!serial, !serial, true, true]);
+  });
+
+  test.each(['loaded', 'saved'])('as the Secret that holds it, and not as a second copy, when it is %s', (type) => {
+    const secret = new Snapshot({ ...thing(), data: { state: gzipSync(textOf(3)).toString('base64') } }, false);
+    const entry = after(changed(withState(2)), { ...stored(type, 3), secret });
+    expect(entry.remembered.source).toBe(secret);
+    expect([2, 3].map((known) => rememberedText(entry, known))).toEqual([textOf(3), undefined]);
   });
 });
 

@@ -3,7 +3,7 @@ import { objectFromState } from '../../runtime/controller/existence.js';
 import type { TurnIo } from '../../runtime/controller/loop.js';
 import { isEmpty, type JsonObject, overlay } from '../../runtime/diff/json.js';
 import { isLater } from '../../runtime/kube/object.js';
-import { handoverFor, isEchoHarmless, isGone } from '../../runtime/plan/entry.js';
+import { handoverFor, isEchoHarmless, isGone, rememberedText } from '../../runtime/plan/entry.js';
 import { afterStep } from '../../runtime/plan/next-action.js';
 import { placeState, type Refusal } from '../../runtime/plan/placement.js';
 import { finalizerPatch } from '../../runtime/plan/situation.js';
@@ -191,7 +191,7 @@ export class TurnInMemory implements TurnIo {
     try {
       if (external)
         this.object ??= objectFromState(this.stored.last, entry, external, replica.kind.forms) as ThingObject;
-      const stored = this.object && latestState(this.object, marks, { external, memory: entry.state.remembered });
+      const stored = this.object && latestState(this.object, marks, { external, memory: rememberedText(entry.state) });
       if (stored) entry.note({ type: 'loaded', stored });
       const isPruned = !stored && this.object !== undefined && isStatePruned(this.object, marks);
       return { stored, hasExternal: external !== undefined, isPruned };
