@@ -1,43 +1,22 @@
 // Every decision about one object. The first rule that gives an action wins.
-import { own } from '../diff/json.js';
-import type { ChangeHandler } from '../handlers/handler.js';
 import { restoreOf } from '../state/copies.js';
-import { type Attempt, StateError, type Steps } from '../state/state.js';
+import { StateError, type Steps } from '../state/state.js';
 import { lacksResults } from '../state/withheld.js';
-import { isAtRest, needsFinalizer, planChange } from './changes.js';
-import { deletionMessage, isInUse } from './deletion.js';
-import { countTurn, mayRepair, mayRestart, noteForeignChange, pacedUntil } from './pacing.js';
-import {
-  areReconcilesWhole,
-  dueFor,
-  isWoken,
-  nextDue,
-  startChange,
-  startReconcile,
-  storesNothing,
-} from './reconcile.js';
+import { isAtRest } from './changes.js';
+import { deletionMessage } from './deletion.js';
+import { addFinalizer, removeFinalizer } from './finalizers.js';
+import { countTurn, mayRepair, noteForeignChange, pacedUntil } from './pacing.js';
+import { areReconcilesWhole, nextDue } from './reconcile.js';
 import { commitOfRun, noteEdits, writeResult } from './results.js';
+import { once, type Present, readIfStale, resting, soon } from './rules.js';
 import { hasFinalizer, isOvertaken, mayStart, phaseOf } from './situation.js';
+import { runHandler, waitForTasks } from './starts.js';
 import { commitOf, forgetThrough, openState, storedOf, trackState } from './stored-state.js';
-import { isFinalizerOwed, type Phase, type Situation } from './track.js';
-import type { Action, Commit, Decision, Input, Plan, Rest, Run } from './types.js';
-import type { Version } from './version.js';
+import type { Action, Commit, Decision, Input, Plan, Rest } from './types.js';
 
-/** The object as the rules see it. `situation` is there if it has change handlers, and state that can be read. */
-interface Present {
-  readonly version: Version;
-  readonly phase: Phase;
-  readonly situation: Situation | undefined;
-}
-
-/** For what only the watch, or another client's pause, can settle. */
-const SHORT_WAIT = 250;
 /** A backup tool makes an object first, and gives it its status in a second request. */
 const RESTORE_WAIT = 5000;
-/** A handler that waits for its limit is woken. That it also has a time keeps its object from counting as done. */
-const ASK_AGAIN_IN = 3_600_000;
 
-const resting: Rest = { type: 'rest', retryAt: Infinity, requeueAt: Infinity };
 const finished: Rest = { ...resting, dropsEntry: true };
 
 /** Pure, as far as the user's filters are. */
@@ -98,21 +77,6 @@ function actionOf(plan: Plan): Action {
   );
 }
 
-/** The action, unless it was taken since the last run. This is why every turn ends. */
-function once<Type extends Action['type']>({ turn }: Plan, type: Type): { type: Type } | undefined {
-  if (turn.tried.includes(type)) return undefined;
-  turn.tried = [...turn.tried, type];
-  return { type };
-}
-
-const soon = ({ input }: Plan): Rest => ({ ...resting, retryAt: input.now + SHORT_WAIT });
-
-/** After a takeover, nothing is run or written on the cache's word alone. */
-function readIfStale(plan: Plan): Action | undefined {
-  if (!plan.input.mayBeStale || plan.turn.found !== 'inScope') return undefined;
-  return isOvertaken(plan) ? resting : { type: 'readLive' };
-}
-
 /** Being out of sight is never taken for being gone. */
 function findObject(plan: Plan): Action | undefined {
   const { turn } = plan;
@@ -166,115 +130,10 @@ function awaitRestore(plan: Plan, { version: { object }, phase, situation }: Pre
   return undefined;
 }
 
-const isCleanupOwed = ({ input: { kind }, turn }: Plan, { version, situation }: Present): boolean =>
-  situation ? needsFinalizer(turn.state, kind.changes) : isFinalizerOwed(kind.changes, version.object);
-
-const isFinalizerNeeded = (plan: Plan, present: Present): boolean =>
-  isInUse(plan, present.phase) || isCleanupOwed(plan, present);
-
-/** Whether the object has our finalizer, and none of Kopf's that it replaces. */
-function isHeld({ input: { kind } }: Plan, { object }: Version): boolean {
-  const held = object.metadata.finalizers?.filter((name) => kind.finalizers.includes(name));
-  return held?.length === 1 && held[0] === kind.marks.finalizer;
-}
-
-/** Kopf's finalizer is released only for an object whose handling has been taken over. */
-const finalizersOf = ({ input: { kind }, turn }: Plan): readonly string[] =>
-  turn.state ? kind.finalizers : [kind.marks.finalizer];
-
-/** It goes on before any handler makes something that needs cleaning up. */
-function addFinalizer(plan: Plan, present: Present): Action | undefined {
-  const { input, turn } = plan;
-  const isOn = present.situation ? isHeld(plan, present.version) : hasFinalizer(present.version.object, input.kind);
-  if (isOn || present.phase !== 'live' || isOvertaken(plan) || !isFinalizerNeeded(plan, present)) return undefined;
-  const stored = storedOf(turn)?.state.handlers;
-  const wasWiped = present.situation
-    ? input.kind.changes.some(({ id, finalizer }) => finalizer && own(stored, id))
-    : isCleanupOwed(plan, present);
-  if (input.mayBeStale) return readIfStale(plan);
-  if (wasWiped && !mayRepair(plan)) return undefined;
-  if (once(plan, 'addFinalizer')) return { type: 'addFinalizer', ours: finalizersOf(plan) };
-  const problem = `its finalizer ${input.kind.marks.finalizer} does not stay on. Does a mutating webhook remove it?`;
-  return input.isUndisturbed ? { ...resting, problem } : soon(plan);
-}
-
 function showDeletion(plan: Plan, { phase }: Present): Action | undefined {
   const message = phase === 'terminating' && mayStart(plan) ? deletionMessage(plan) : undefined;
   if (!message || !plan.input.kind.deletionConditions?.length) return undefined;
   return readIfStale(plan) ?? (once(plan, 'showDeletion') && { type: 'showDeletion', message });
-}
-
-const hasCleanup = ({ input }: Plan): boolean => input.kind.changes.some(({ type }) => type === 'delete');
-
-const waitForTasks = (plan: Plan, isCleanupNext: boolean): Action | undefined =>
-  isCleanupNext && plan.input.hasStoppingTasks && hasCleanup(plan) ? { type: 'waitForTasks' } : undefined;
-
-/** Each handler has its turn once, in the order written. */
-function runHandler(plan: Plan, present: Present): Action | undefined {
-  const { input, turn, memory } = plan;
-  const { queued } = input.kind;
-  if (!mayStart(plan)) return undefined;
-  // A cleanup is no part of a loop, and does not wait for one.
-  const startsAt = present.phase === 'live' ? pacedUntil(memory) : memory.heldUntil;
-  if (startsAt > input.now) {
-    turn.wakeAt = Math.min(turn.wakeAt, startsAt);
-    return undefined;
-  }
-  for (let handler = queued[turn.position]; handler; handler = queued[++turn.position]) {
-    if (turn.limited.includes(handler.id)) {
-      turn.requeueAt = Math.min(turn.requeueAt, input.now + ASK_AGAIN_IN);
-      continue;
-    }
-    const action = storesNothing(handler)
-      ? runReconcile(plan, handler, present)
-      : runChange(plan, handler as ChangeHandler, present);
-    if (action) return action;
-  }
-  return undefined;
-}
-
-function start({ turn }: Plan, run: Run, on: Version, isScheduled: boolean): Action {
-  turn.running = { run, on, isScheduled };
-  turn.position++;
-  turn.tried = [];
-  return { type: 'run', run };
-}
-
-function runReconcile(plan: Plan, handler: Run['handler'], { version, phase }: Present): Action | undefined {
-  const cause = phase === 'live' ? dueFor(plan, handler, version) : undefined;
-  if (!cause) return undefined;
-  // After another replica's cleanup, a run would make again what that has removed.
-  const reading = hasCleanup(plan) ? readIfStale(plan) : undefined;
-  if (reading || (cause === 'restart' && !mayRestart(plan))) return reading;
-  const run = startReconcile(plan, handler, version);
-  return run && start(plan, run, version, cause === 'time');
-}
-
-/** A change of what it watches or needs ends its wait, and gives it another try after a failure. */
-function mayGoOnEarly(plan: Plan, handler: ChangeHandler, last: Attempt | undefined): boolean {
-  const { input, turn, memory } = plan;
-  if (!last || last.withheld || (last.retryAt ?? Infinity) <= input.now || !isWoken(plan, handler, last)) return false;
-  if (last.error !== undefined) return mayRestart(plan);
-  if (pacedUntil(memory) > input.now) turn.wakeAt = Math.min(turn.wakeAt, pacedUntil(memory));
-  return pacedUntil(memory) <= input.now;
-}
-
-function runChange(plan: Plan, handler: ChangeHandler, { version, situation, phase }: Present): Action | undefined {
-  const { turn } = plan;
-  if (!situation || !turn.state || (handler.type === 'delete' && isInUse(plan, phase))) return undefined;
-  const last = own(turn.state.handlers, handler.id)?.attempt;
-  const isEarly = mayGoOnEarly(plan, handler, last);
-  const { state, run, wakeAt = Infinity } = planChange(turn.state, { ...situation, isWoken: isEarly }, handler);
-  const first = run && (readIfStale(plan) ?? waitForTasks(plan, handler.type === 'delete'));
-  if (first) return first;
-  if (run?.failures === 0 && last?.error !== undefined && !mayRestart(plan)) return undefined;
-  turn.state = state;
-  const isWaiting = last?.waiting !== undefined;
-  const next = isWaiting ? 'requeueAt' : 'wakeAt';
-  turn[next] = Math.min(turn[next], wakeAt);
-  const isRequeued = isWaiting && (last.retryAt ?? Infinity) <= plan.input.now;
-  if (run) startChange(plan, handler);
-  return run && start(plan, run, version, run.failures > 0 || isRequeued);
 }
 
 /** What earlier handlers left on children goes only when today's have all said what they want. */
@@ -328,17 +187,6 @@ function saveState(plan: Plan, { version, phase }: Present): Action | undefined 
   const reading = readIfStale(plan);
   if (reading || !(commit.toStore || mayRepair(plan))) return reading;
   return once(plan, 'saveState') ? { type: 'saveState', ...commitOf(plan, turn.state, version, true) } : soon(plan);
-}
-
-/** After the state is stored: that is what keeps a completed delete handler from running again. */
-function removeFinalizer(plan: Plan, present: Present): Action | undefined {
-  const finalizers = finalizersOf(plan);
-  if (present.phase === 'gone' || isOvertaken(plan) || !hasFinalizer(present.version.object, { finalizers }))
-    return undefined;
-  if (isFinalizerNeeded(plan, present)) return undefined;
-  const removal = (): Action =>
-    once(plan, 'removeFinalizer') ? { type: 'removeFinalizer', ours: finalizers } : soon(plan);
-  return readIfStale(plan) ?? removal();
 }
 
 /** A crash or an error may have left it. If it outlasted the object, it would have a finished cleanup run again. */

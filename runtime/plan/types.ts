@@ -40,7 +40,7 @@ export type Presence = 'cached' | 'vanished' | 'deleted' | 'missing' | 'orphan';
 export type Handover = 'unhandled' | 'handled' | 'unknown';
 
 /** Who keeps an object from being deleted. `unknown`: nobody that the cache has, and the server has yet to confirm it. */
-export type Usage = Notice | 'unknown' | undefined;
+export type Usage = { readonly message: string } | 'unknown' | undefined;
 
 /** All that a decision depends on, read in one synchronous step. */
 export interface Input {

@@ -9,7 +9,7 @@ const ready = on.reconcile(Thing, { condition: 'Ready' }, nothing);
 const made = on.create(Thing, nothing);
 const removed = on.delete(Thing, nothing);
 const watching = on.delete(Thing, { watches: [references(Thing, () => 'other')] }, nothing);
-const usedBy = (holder) => ({ usage: { level: 'warn', reason: 'InUse', message: `used by ${holder}` } });
+const usedBy = (holder) => ({ usage: { message: `used by ${holder}` } });
 const unused = { usage: undefined };
 const waits = { waiting: 'for it', requeueIn: 60_000 };
 
