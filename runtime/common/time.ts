@@ -1,3 +1,4 @@
+import timers from 'node:timers/promises';
 import { UserError } from './errors.js';
 
 const units: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
@@ -52,17 +53,8 @@ export const realClock: Clock = {
 
 /** Waits, and returns early rather than throwing when the signal is aborted. */
 export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
-  for (let left = ms; left > 0 && !signal?.aborted; left -= LONGEST_TIMER) {
-    await new Promise<void>((resolve) => {
-      const wake = (): void => {
-        clearTimeout(timer);
-        signal?.removeEventListener('abort', wake);
-        resolve();
-      };
-      const timer = setTimeout(wake, Math.min(left, LONGEST_TIMER));
-      signal?.addEventListener('abort', wake);
-    });
-  }
+  for (let left = ms; left > 0 && !signal?.aborted; left -= LONGEST_TIMER)
+    await timers.setTimeout(Math.min(left, LONGEST_TIMER), undefined, { signal }).catch(() => {});
 }
 
 /** Tries until it succeeds, with a backoff. Undefined if the signal is aborted first. */
