@@ -59,8 +59,11 @@ export class ConnectionError extends UserError {
   override readonly name: string = 'ConnectionError';
 }
 
-/** A list may be compressed, and take any time as long as it keeps coming. */
-type Sending = Request & { readonly isList?: true };
+interface Sending extends Request {
+  /** A list may be compressed, and take any time as long as it keeps coming. */
+  readonly isList?: true;
+  readonly stream?: { readonly lifetime: number; onOpen(): void };
+}
 
 export interface List<Item> {
   readonly items: Item[];
@@ -181,7 +184,7 @@ export class Client {
       rest = lines.pop() ?? '';
       for (const line of lines) if (line && !takesUnparsed?.(line)) onItem(this.#parse(line));
     };
-    return this.#send({ ...request, urgent: true }, onChunk, { lifetime, onOpen });
+    return this.#send({ ...request, urgent: true, stream: { lifetime, onOpen } }, onChunk);
   }
 
   /** A client like this one, with connections of its own. */
@@ -221,12 +224,8 @@ export class Client {
     }
   }
 
-  #send(
-    request: Sending,
-    onChunk: (chunk: string) => void,
-    stream?: { lifetime: number; onOpen(): void },
-  ): Promise<unknown> {
-    return this.#authenticated(request, (credential) => this.#exchange(request, credential, onChunk, stream));
+  #send(request: Sending, onChunk: (chunk: string) => void): Promise<unknown> {
+    return this.#authenticated(request, (credential) => this.#exchange(request, credential, onChunk));
   }
 
   async #authenticated<T>(request: Request, send: (credential: Credential) => Promise<T>): Promise<T> {
@@ -259,13 +258,8 @@ export class Client {
   }
 
   /** Gives the status of the answer. */
-  #exchange(
-    request: Sending,
-    credential: Credential,
-    onChunk: (chunk: string) => void,
-    stream?: { lifetime: number; onOpen(): void },
-  ): Promise<number> {
-    const { method = 'GET', signal } = request;
+  #exchange(request: Sending, credential: Credential, onChunk: (chunk: string) => void): Promise<number> {
+    const { method = 'GET', signal, stream } = request;
     this.#closing.signal.throwIfAborted();
     signal?.throwIfAborted();
     request.guard?.();

@@ -6,7 +6,7 @@ import { ApiError, apiErrorOf, hasCode, retryAfter } from '../kube/api-error.js'
 import type { Client } from '../kube/client.js';
 import { resourceName } from '../kube/kind.js';
 import { isLater, type KubeObject } from '../kube/object.js';
-import { metadataAlone, type Resource, type Selectors } from '../kube/resource.js';
+import { metadataAlone, type Page, type Resource, type Selectors } from '../kube/resource.js';
 import type { Metrics } from '../telemetry/metrics.js';
 import { type Reports, type Subject, titleOf } from '../telemetry/reports.js';
 import { askUntilCurrent, type RollbackHost, regression } from './rollback.js';
@@ -126,8 +126,8 @@ export class Reflector<Item> {
   async #listNewcomers(): Promise<void> {
     for (let next = this.#newcomers[0]; next; next = this.#newcomers[0]) {
       const { namespace, pack } = next;
-      const { items, version } = await this.#ask(() => this.#listOf(namespace, pack));
-      next.take(items, version);
+      const { items, resourceVersion } = await this.#ask(() => this.#listOf(namespace, pack));
+      next.take(items, resourceVersion);
       this.#newcomers.shift();
     }
   }
@@ -136,22 +136,19 @@ export class Reflector<Item> {
     // Other selectors would make the server search. RBAC may allow no list without this one.
     const [fieldSelector] = this.selectors.fieldSelector?.match(/^metadata\.name=[^,]+$/) ?? [];
     const options = { query: { limit: 1 }, accept: metadataAlone.list, signal: this.host.signal, urgent: true };
-    const { version } = await this.#ask(async () => {
-      const { value } = await this.resource.pages(this.namespace, { fieldSelector }, options).next();
-      return { version: value.resourceVersion };
-    });
-    return version;
+    const firstPage = async () => (await this.resource.pages(this.namespace, { fieldSelector }, options).next()).value;
+    return (await this.#ask<KubeObject>(firstPage)).resourceVersion;
   }
 
   /** Lists until the answer has all that was seen before, `at` the given version or by now, and no other `fault`. */
-  #ask<Answer extends { version: string }>(
-    list: () => Promise<Answer>,
-    fault?: (answer: Answer) => string | undefined,
+  #ask<T>(
+    list: () => Promise<Page<T>>,
+    fault?: (answer: Page<T>) => string | undefined,
     at?: string,
-  ): Promise<Answer> {
+  ): Promise<Page<T>> {
     const seen = at ?? (this.position && this.sink.latest(this.position));
     return askUntilCurrent(this.host, list, (answer) => {
-      const evidence = (seen && regression('the collection', seen, answer.version)) || fault?.(answer);
+      const evidence = (seen && regression('the collection', seen, answer.resourceVersion)) || fault?.(answer);
       if (evidence) this.#hasLagged = true;
       return evidence && `${titleOf(this.#subject)}: ${evidence}`;
     });
@@ -245,13 +242,9 @@ export class Reflector<Item> {
     return `cannot ${verb}: ${hasCode(error, 404) ? `the server does not have ${this.resource.kind.apiVersion} ${this.resource.kind.plural}; is the CRD installed?` : messageOf(error)}`;
   }
 
-  async #listOf(
-    namespace: string | undefined,
-    pack: Sink<Item>['pack'],
-    at?: string,
-  ): Promise<{ items: Item[]; version: string }> {
+  async #listOf(namespace: string | undefined, pack: Sink<Item>['pack'], at?: string): Promise<Page<Item>> {
     const items: Item[] = [];
-    let version = '';
+    let resourceVersion = '';
     const options = {
       signal: this.host.signal,
       urgent: true,
@@ -259,29 +252,29 @@ export class Reflector<Item> {
       ...(this.selectors.metadataOnly && { accept: metadataAlone.list }),
     };
     for await (const page of this.resource.pages(namespace, this.selectors, options, pack)) {
-      version = page.resourceVersion;
+      resourceVersion = page.resourceVersion;
       for (const item of page.items) items.push(item);
     }
-    return { items, version };
+    return { items, resourceVersion };
   }
 
   /** The objects as they are, or as they were `at` a resourceVersion. */
-  async #read(at?: string): Promise<{ items: Item[]; version: string; newest: string }> {
+  async #read(at?: string): Promise<Page<Item> & { newest: string }> {
     let newest = '0';
     const pack = (object: KubeObject): Item | undefined => {
       if (isLater(object.metadata.resourceVersion, newest)) newest = object.metadata.resourceVersion;
       return this.sink.pack(object);
     };
-    const { items, version } = await this.#ask(
+    const listed = await this.#ask(
       () => this.#listOf(this.namespace, pack, at),
-      (list) => this.position && this.sink.contradiction(list.items, list.version, this.position),
+      (list) => this.position && this.sink.contradiction(list.items, list.resourceVersion, this.position),
       at,
     );
-    return { items, version, newest };
+    return { ...listed, newest };
   }
 
   async #list(): Promise<void> {
-    const { items, version, newest } = await this.#read();
+    const { items, resourceVersion: version, newest } = await this.#read();
     // Otherwise an object that a restore has lost would seem deleted.
     if (this.#hasLagged && this.position) await this.#compareAtPosition();
     this.#hasLagged = false;
