@@ -50,8 +50,6 @@ export class Controller implements KindPort {
   readonly #inFlight = new Map<string, Set<Promise<unknown>>>();
   /** Those in which it handles now. */
   readonly #terms = new BySlot<Term>();
-  /** Also those that are closing, whose handlers may still write. */
-  readonly #lastTerms = new BySlot<Term>();
   /** Those in which the caches had caught up before a later term made them count as stale again. */
   readonly #caughtUp = new WeakSet<Term>();
   /** Those whose namesake has been told that it waits for them. */
@@ -102,7 +100,6 @@ export class Controller implements KindPort {
     this.deletions.begin(begun);
     for (const [slot, term] of begun) {
       this.#terms.set(slot, term);
-      this.#lastTerms.set(slot, term);
       term.closing.addEventListener('abort', () => this.#end(term));
     }
     for (const plugin of this.plugins) plugin.begin?.();
@@ -159,7 +156,8 @@ export class Controller implements KindPort {
   }
 
   noteWrite(entry: Entry, object: KubeObject): void {
-    if (this.#lastTerms.of(entry.key)?.over.aborted === false)
+    // The handlers of a term that is closing may still write.
+    if (this.deletions.terms.of(entry.key)?.over.aborted === false)
       entry.note({ type: 'handlerWrote', object, kind: this.config });
   }
 

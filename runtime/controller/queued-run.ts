@@ -23,22 +23,18 @@ export class QueuedRun {
   #result: Result = { type: 'aborted' };
   #retryIn: number | undefined;
   #refusals = 0;
-  readonly #generation: number | undefined;
-  readonly #isTerminating: boolean;
 
   /** `saveSteps` writes the edits with the steps, since a replay would not make them again. */
   constructor(
     private readonly host: HandlerHost,
     private readonly run: Run,
-    object: KubeObject,
+    private readonly object: KubeObject,
     entry: Entry,
     term: Term,
     saveSteps: (steps: Steps, edits: PendingEdits) => Promise<void>,
   ) {
     const { handler, view, failures, steps, attempt } = run;
     this.#storedSteps = steps ?? {};
-    this.#generation = object.metadata.generation;
-    this.#isTerminating = object.metadata.deletionTimestamp !== undefined;
     const save = async (): Promise<void> => {
       const { done } = this.#invocation.steps;
       try {
@@ -99,15 +95,16 @@ export class QueuedRun {
 
   #end(result: Result, steps: Steps): Ended {
     const { handler, failures } = this.run;
+    const { generation, deletionTimestamp } = this.object.metadata;
     const { wrote, sentPatches } = this.#invocation.clients;
     this.#result = result;
     this.#retryIn = result.type === 'failure' ? retryDelay(handler.policy, result.error, failures + 1) : undefined;
     const outcome = this.#outcomeOf(result, steps);
     // A cleanup that has succeeded makes nothing ready.
-    const isShown = handler.type === 'reconcile' || (this.#isTerminating && outcome.type !== 'success');
+    const isShown = handler.type === 'reconcile' || (deletionTimestamp !== undefined && outcome.type !== 'success');
     if (handler.condition && isShown) {
       const own = (type: string): Condition | undefined => (this.#refusals ? undefined : this.edits.conditionOf(type));
-      for (const condition of keptConditions(handler.condition, outcome, this.#generation, own, this.#refusals))
+      for (const condition of keptConditions(handler.condition, outcome, generation, own, this.#refusals))
         this.edits.setCondition(condition);
     }
     return {
