@@ -1,14 +1,23 @@
 // When the operator's finalizer goes on, and when it comes off.
 import { own } from '../diff/json.js';
 import { needsFinalizer } from './changes.js';
-import { isInUse } from './deletion.js';
 import { mayRepair } from './pacing.js';
 import { once, type Present, readIfStale, resting, soon } from './rules.js';
 import { hasFinalizer, isOvertaken } from './situation.js';
 import { storedOf } from './stored-state.js';
-import { isFinalizerOwed } from './track.js';
+import { isFinalizerOwed, type Phase } from './track.js';
 import type { Action, Plan } from './types.js';
 import type { Version } from './version.js';
+
+/** No watch tells when an object outside the scope is no longer used. */
+const RECHECK_USAGE = 10_000;
+
+/** Whether others still use it. If so, it keeps the finalizer, and its delete handlers wait. */
+export function isInUse({ input, turn }: Plan, phase: Phase): boolean {
+  if (!input.usage || phase === 'gone' || phase === 'left') return false;
+  if (input.presence !== 'cached') turn.requeueAt = Math.min(turn.requeueAt, input.now + RECHECK_USAGE);
+  return true;
+}
 
 const isCleanupOwed = ({ input: { kind }, turn }: Plan, { version, situation }: Present): boolean =>
   situation ? needsFinalizer(turn.state, kind.changes) : isFinalizerOwed(kind.changes, version.object);

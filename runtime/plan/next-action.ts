@@ -3,7 +3,6 @@ import { restoreOf } from '../state/copies.js';
 import { StateError, type Steps } from '../state/state.js';
 import { lacksResults } from '../state/withheld.js';
 import { isAtRest } from './changes.js';
-import { deletionMessage } from './deletion.js';
 import { addFinalizer, removeFinalizer } from './finalizers.js';
 import { countTurn, mayRepair, noteForeignChange, pacedUntil } from './pacing.js';
 import { areReconcilesWhole, nextDue } from './reconcile.js';
@@ -128,6 +127,13 @@ function awaitRestore(plan: Plan, { version: { object }, phase, situation }: Pre
     plan.notices.push({ level: 'warn', reason: 'StateNotRestored', message });
   memory.reported = message;
   return undefined;
+}
+
+/** For the conditions of an object that is being deleted. Undefined while a delete handler's own result stands there. */
+function deletionMessage({ input: { usage }, turn }: Plan): string | undefined {
+  if (typeof usage === 'object') return usage.message;
+  const hasAttempt = Object.values(turn.state?.handlers ?? {}).some((it) => it.cause === 'delete' && it.attempt);
+  return hasAttempt ? undefined : 'It is being deleted';
 }
 
 function showDeletion(plan: Plan, { phase }: Present): Action | undefined {

@@ -3,7 +3,7 @@ import { own } from '../diff/json.js';
 import type { ChangeHandler } from '../handlers/handler.js';
 import type { Attempt } from '../state/state.js';
 import { planChange } from './changes.js';
-import { isInUse } from './deletion.js';
+import { isInUse } from './finalizers.js';
 import { mayRestart, pacedUntil } from './pacing.js';
 import { dueFor, isWoken, startChange, startReconcile, storesNothing } from './reconcile.js';
 import { type Present, readIfStale } from './rules.js';
