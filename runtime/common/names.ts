@@ -41,15 +41,9 @@ export const MIGRATION_MANAGER = 'opgen-migrate';
 export const ownerLabel = (prefix: string): string => `${prefix}/owner`;
 
 /** The names under which one operator leaves its marks on objects. */
-export interface Marks {
-  readonly name: string;
-  readonly prefix: string;
-  readonly finalizer: string;
-  readonly stateAnnotation: string;
-  readonly retryAnnotation: string;
-}
+export type Marks = Readonly<ReturnType<typeof marksOf>>;
 
-export const marksOf = ({ name, prefix }: { name: string; prefix: string }): Marks => ({
+export const marksOf = ({ name, prefix }: { name: string; prefix: string }) => ({
   name,
   prefix,
   finalizer: `${prefix}/finalizer`,

@@ -121,15 +121,11 @@ export interface WatchedKind extends ResourceConfig {
 }
 
 /** A checked operator, with every handler named. */
-export interface Definition {
+export interface Definition extends Required<Pick<OperatorConfig, 'permissions' | 'adopt' | 'metrics' | 'tracing'>> {
   readonly settings: SettingsInput & { readonly name: string };
   /** In the order written. */
   readonly handlers: readonly BaseHandler[];
   readonly kinds: readonly WatchedKind[];
-  readonly permissions: readonly Permission[];
-  readonly adopt: Adoption;
-  readonly metrics: readonly MetricsSource[];
-  readonly tracing: boolean;
 }
 
 const changeTypes = ['create', 'update', 'field', 'delete', 'resume'];

@@ -2,13 +2,12 @@
 // deletions it has dealt with, and the next one sees to the rest.
 import { isLater, versionBefore } from '../kube/object.js';
 import type { Checkpoint } from '../peering/checkpoints.js';
+import type { Span } from '../watch/store.js';
 import type { Handover } from './types.js';
 
 /** An object left the cache after one resourceVersion, and by another. A relist leaves a wide span. */
-export interface Deletion {
+export interface Deletion extends Span {
   readonly uid: string;
-  readonly after: string;
-  readonly by: string;
 }
 
 /** A Lease must stay small. Past this many, the checkpoint stays before the first of them. */

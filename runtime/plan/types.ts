@@ -1,7 +1,7 @@
 import { NEVER_YET, type Rate } from '../common/rate-limit.js';
 import type { JsonObject } from '../diff/json.js';
 import type { Cause } from '../handlers/context.js';
-import type { Store } from '../handlers/definition.js';
+import type { Store, WatchedKind } from '../handlers/definition.js';
 import type { ChangeHandler, ReconcileHandler } from '../handlers/handler.js';
 import type { RequeueTime } from '../handlers/returned.js';
 import type { KubeObject } from '../kube/object.js';
@@ -19,8 +19,7 @@ type InheritedState = (
 ) => State | undefined;
 
 /** What plans need to know of a kind. */
-export interface KindPlan extends VersionedKind {
-  readonly changes: readonly ChangeHandler[];
+export interface KindPlan extends VersionedKind, Pick<WatchedKind, 'changes'> {
   /** The finalizers that are this operator's to release. */
   readonly finalizers: readonly string[];
   /** What an operator of another make has left on an object, if its objects are taken over. */

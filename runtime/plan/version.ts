@@ -1,13 +1,11 @@
 import type { Marks } from '../common/names.js';
 import { own } from '../diff/json.js';
-import type { ChangeHandler, ReconcileHandler } from '../handlers/handler.js';
+import type { WatchedKind } from '../handlers/definition.js';
 import type { KubeObject } from '../kube/object.js';
 import { fingerprint } from '../state/bookkeeping.js';
 import type { Form, Forms } from '../state/form.js';
 
-export interface VersionedKind {
-  /** Change and reconcile handlers, in the order written. */
-  readonly queued: readonly (ChangeHandler | ReconcileHandler)[];
+export interface VersionedKind extends Pick<WatchedKind, 'queued'> {
   readonly forms: Forms;
   readonly marks: Marks;
 }

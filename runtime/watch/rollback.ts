@@ -1,6 +1,7 @@
 // Telling that etcd has been restored from a snapshot. Only reads that ask for the latest version count.
 import { sleep } from '../common/time.js';
 import { isLater } from '../kube/object.js';
+import type { Snapshot } from './snapshot.js';
 
 export interface RollbackHost {
   /** Ends the watches. */
@@ -32,10 +33,7 @@ export async function askUntilCurrent<T>(
   }
 }
 
-interface Version {
-  readonly key: string;
-  readonly resourceVersion: string;
-}
+type Version = Pick<Snapshot, 'key' | 'resourceVersion'>;
 
 /** What a watch has delivered. */
 export interface Remembered {
