@@ -8,12 +8,9 @@ export class Multimap<Value> {
       const sources = this.#byKey.get(key);
       if (sources?.delete(source) && sources.size === 0) this.#byKey.delete(key);
     }
-    if (entries.length === 0) this.#keysOf.delete(source);
-    else
-      this.#keysOf.set(
-        source,
-        entries.map(([key]) => key),
-      );
+    const keys = entries.map(([key]) => key);
+    if (keys.length > 0) this.#keysOf.set(source, keys);
+    else this.#keysOf.delete(source);
     for (const [key, value] of entries) {
       const sources = this.#byKey.get(key) ?? new Map<string, Value[]>();
       const values = sources.get(source) ?? [];

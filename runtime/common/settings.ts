@@ -168,17 +168,15 @@ function checked(setting: Setting, value: unknown, place: string): unknown {
   throw new UserError(`${place} must be ${setting.expected}, not ${JSON.stringify(value)}`);
 }
 
-function fromText(setting: Setting, value: string, place: string): unknown {
-  if (setting.type === 'list')
-    return checked(
-      setting,
-      value.split(',').map((item) => item.trim()),
-      place,
-    );
-  if (setting.type === 'integer' && /^-?\d+$/.test(value)) return checked(setting, Number(value), place);
-  if (setting.type === 'boolean' && /^(true|false|1|0)$/.test(value)) return value === 'true' || value === '1';
-  return checked(setting, value, place);
+/** A text that is not of the type stays as it is, to be refused. */
+function typed({ type }: Setting, text: string): unknown {
+  if (type === 'list') return text.split(',').map((item) => item.trim());
+  if (type === 'integer' && /^-?\d+$/.test(text)) return Number(text);
+  return type === 'boolean' && /^(true|false|1|0)$/.test(text) ? text === 'true' || text === '1' : text;
 }
+
+const fromText = (setting: Setting, text: string, place: string): unknown =>
+  checked(setting, typed(setting, text), place);
 
 export function checkSettings(input: SettingsInput, place: string): SettingsInput {
   rejectUnknown(input, Object.keys(settingTable), place);
