@@ -43,6 +43,17 @@ export interface CacheScope extends Collection {
   readonly transform?: ((object: KubeObject) => KubeObject) | undefined;
 }
 
+/** Call it to add a listener. */
+interface Hook<Args extends unknown[]> {
+  (listener: (...args: Args) => void): void;
+  readonly listeners: readonly ((...args: Args) => void)[];
+}
+
+function hook<Args extends unknown[]>(): Hook<Args> {
+  const listeners: ((...args: Args) => void)[] = [];
+  return Object.assign((listener: (...args: Args) => void) => void listeners.push(listener), { listeners });
+}
+
 const namespaceIn = (key: string): string => key.slice(0, Math.max(0, key.indexOf('/')));
 
 /** The objects of one kind within a scope. It never goes back in time, and holds the operator's own writes at once. */
@@ -57,11 +68,6 @@ export class Cache<T extends KubeObject = KubeObject> {
   readonly #labelTerms: readonly Requirement[] | undefined;
   /** By namespace; '' for all. */
   readonly #reflectors = new Map<string, Reflector<Snapshot>>();
-  readonly #changeListeners: ((change: CacheChange<T>) => void)[] = [];
-  readonly #listListeners: ((listing: Listing) => void)[] = [];
-  readonly #eventListeners: ((type: EventType, snapshot: Snapshot) => void)[] = [];
-  readonly #enterListeners: ((namespace: string) => void)[] = [];
-  readonly #servedListeners: (() => void)[] = [];
   readonly #synced = deferred();
   readonly #tried = deferred();
   /** Resolves when all has been listed once. */
@@ -71,6 +77,16 @@ export class Cache<T extends KubeObject = KubeObject> {
   isSynced = false;
   /** For an optional kind, whether the server has it, once that is known. */
   isServed: boolean | undefined;
+  /** For each change of the cache, own writes included. The changes of a relist come in one synchronous run. */
+  readonly onChange = hook<[change: CacheChange<T>]>();
+  /** For each event of the watch in the server's order, and each difference that a relist finds. */
+  readonly onEvent = hook<[type: EventType, snapshot: Snapshot]>();
+  /** In the same step as a list's changes. An object that came and went before it is never heard of. */
+  readonly onList = hook<[listing: Listing]>();
+  /** In the same step as the changes by which a selected namespace comes in. */
+  readonly onEnter = hook<[namespace: string]>();
+  /** When an optional kind has come or gone. */
+  readonly onServed = hook<[]>();
 
   constructor(
     private readonly host: WatchHost,
@@ -89,8 +105,8 @@ export class Cache<T extends KubeObject = KubeObject> {
       keepsManagedFields: (object) => scope.keepsManagedFields?.(object) ?? false,
       trim: (object) => this.trim(object),
       positionOf: (namespace) => this.positionOf(namespace),
-      changed: (change) => this.#tell(this.#changeListeners, change),
-      delivered: (type, snapshot) => this.#tell(this.#eventListeners, type, snapshot),
+      changed: (change) => this.#tell(this.onChange, change),
+      delivered: (type, snapshot) => this.#tell(this.onEvent, type, snapshot),
     });
   }
 
@@ -166,35 +182,10 @@ export class Cache<T extends KubeObject = KubeObject> {
     return [...(this.scope.selection?.names ?? [])].every((name) => this.#entered.has(name));
   }
 
-  /** For each change of the cache, own writes included. The changes of a relist come in one synchronous run. */
-  onChange(listener: (change: CacheChange<T>) => void): void {
-    this.#changeListeners.push(listener);
-  }
-
-  /** For each event of the watch in the server's order, and each difference that a relist finds. */
-  onEvent(listener: (type: EventType, snapshot: Snapshot) => void): void {
-    this.#eventListeners.push(listener);
-  }
-
-  /** In the same step as a list's changes. An object that came and went before it is never heard of. */
-  onList(listener: (listing: Listing) => void): void {
-    this.#listListeners.push(listener);
-  }
-
-  /** In the same step as the changes by which a selected namespace comes in. */
-  onEnter(listener: (namespace: string) => void): void {
-    this.#enterListeners.push(listener);
-  }
-
-  /** When an optional kind has come or gone. */
-  onServed(listener: () => void): void {
-    this.#servedListeners.push(listener);
-  }
-
   /** Watches until the host's signal is aborted. */
   async run(): Promise<void> {
     const { names } = this.namespaces;
-    const onEnter = (namespace: string): void => this.#tell(this.#enterListeners, namespace);
+    const onEnter = (namespace: string): void => this.#tell(this.onEnter, namespace);
     this.#entered = this.scope.selection?.follow(this as unknown as Cache, this.#store, onEnter) ?? this.#entered;
     const namespaces = names && (await this.#isNamespaced()) ? names : [''];
     const unsynced = new Set(namespaces);
@@ -213,7 +204,7 @@ export class Cache<T extends KubeObject = KubeObject> {
           this.#store.takeList(namespace, this.#stillServed(snapshots), version);
           unsynced.delete(namespace);
           const position = this.positionOf(namespace);
-          this.#tell(this.#listListeners, { namespace: namespace || undefined, version, position });
+          this.#tell(this.onList, { namespace: namespace || undefined, version, position });
         },
         contradiction: (listed, version, position) => {
           const objects = this.#store.within(namespace);
@@ -280,7 +271,7 @@ export class Cache<T extends KubeObject = KubeObject> {
       if (this.scope.optional && hasCode(error, 404)) {
         reports.clear(subject);
         if (this.isServed !== false)
-          this.#tell(this.#listListeners, { namespace: undefined, version: END, position: undefined });
+          this.#tell(this.onList, { namespace: undefined, version: END, position: undefined });
         this.isSynced = true;
         this.#synced.resolve();
         this.#noteServed(false);
@@ -295,7 +286,7 @@ export class Cache<T extends KubeObject = KubeObject> {
   #noteServed(isServed: boolean): void {
     if (!this.scope.optional || isServed === this.isServed) return;
     this.isServed = isServed;
-    this.#tell(this.#servedListeners);
+    this.#tell(this.onServed);
   }
 
   #absorb(answer: T, selected: boolean): void {
@@ -325,7 +316,7 @@ export class Cache<T extends KubeObject = KubeObject> {
   }
 
   /** One listener's fault on one object must cost neither the others nor the watch. */
-  #tell<Args extends unknown[]>(listeners: readonly ((...args: Args) => void)[], ...args: Args): void {
+  #tell<Args extends unknown[]>({ listeners }: Hook<Args>, ...args: Args): void {
     for (const listener of listeners) {
       try {
         listener(...args);
