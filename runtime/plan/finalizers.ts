@@ -2,8 +2,7 @@
 import { own } from '../diff/json.js';
 import { needsFinalizer } from './changes.js';
 import { mayRepair } from './pacing.js';
-import { once, type Present, readIfStale, resting, soon } from './rules.js';
-import { hasFinalizer, isOvertaken } from './situation.js';
+import { hasFinalizer, isOvertaken, once, type Present, readIfStale, resting, soon } from './situation.js';
 import { storedOf } from './stored-state.js';
 import { isFinalizerOwed, type Phase } from './track.js';
 import type { Action, Plan } from './types.js';

@@ -7,8 +7,17 @@ import { addFinalizer, removeFinalizer } from './finalizers.js';
 import { countTurn, mayRepair, noteForeignChange, pacedUntil } from './pacing.js';
 import { areReconcilesWhole, nextDue } from './reconcile.js';
 import { commitOfRun, noteEdits, writeResult } from './results.js';
-import { once, type Present, readIfStale, resting, soon } from './rules.js';
-import { hasFinalizer, isOvertaken, mayStart, phaseOf } from './situation.js';
+import {
+  hasFinalizer,
+  isOvertaken,
+  mayStart,
+  once,
+  type Present,
+  phaseOf,
+  readIfStale,
+  resting,
+  soon,
+} from './situation.js';
 import { runHandler, waitForTasks } from './starts.js';
 import { commitOf, forgetThrough, openState, storedOf, trackState } from './stored-state.js';
 import type { Action, Commit, Decision, Input, Plan, Rest } from './types.js';

@@ -6,8 +6,7 @@ import { planChange } from './changes.js';
 import { isInUse } from './finalizers.js';
 import { mayRestart, pacedUntil } from './pacing.js';
 import { dueFor, isWoken, startChange, startReconcile, storesNothing } from './reconcile.js';
-import { type Present, readIfStale } from './rules.js';
-import { mayStart } from './situation.js';
+import { mayStart, type Present, readIfStale } from './situation.js';
 import type { Action, Plan, Run } from './types.js';
 import type { Version } from './version.js';
 
