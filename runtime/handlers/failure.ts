@@ -90,13 +90,8 @@ export function failurePolicy(
 }
 
 /** The wait before the attempt after this one; undefined if there is to be none. */
-export function retryDelay(
-  policy: FailurePolicy,
-  error: unknown,
-  attempt: number,
-  random?: number,
-): number | undefined {
+export function retryDelay(policy: FailurePolicy, error: unknown, attempt: number): number | undefined {
   if (error instanceof PacedError) return error.delay;
   if (error instanceof PermanentError || attempt >= policy.attempts) return undefined;
-  return (error instanceof TemporaryError ? error.delay : undefined) ?? backoff(attempt, policy.backoff, random);
+  return (error instanceof TemporaryError ? error.delay : undefined) ?? backoff(attempt, policy.backoff);
 }

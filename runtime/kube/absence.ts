@@ -1,6 +1,6 @@
 // A server that answers 404 for a whole kind may still have its objects: under another version, or under none.
 import { sleep } from '../common/time.js';
-import { ApiError, hasCode, isMissing } from './api-error.js';
+import { ApiError, hasCode, isMissing, unlessAbsent } from './api-error.js';
 import type { Client } from './client.js';
 import { resourceName, type SomeKind } from './kind.js';
 import type { KubeObject, ObjectRef } from './object.js';
@@ -10,9 +10,6 @@ export const CRDS = { group: 'apiextensions.k8s.io', plural: 'customresourcedefi
 
 /** The server's routes and its discovery follow a change of a CRD within moments. */
 const SETTLING = { tries: 5, pause: 400 };
-
-const unlessAbsent = (error: unknown): undefined | Promise<never> =>
-  hasCode(error, 404) ? undefined : Promise.reject(error);
 
 /** The group and version of each form in which the server has the kind. */
 export async function servedVersions(client: Client, { group, plural }: SomeKind): Promise<string[]> {

@@ -36,6 +36,9 @@ export class RemoteApiError extends ApiError {}
 export const hasCode = (error: unknown, ...codes: number[]): error is ApiError =>
   error instanceof ApiError && codes.includes(error.code);
 
+export const unlessAbsent = (error: unknown): undefined | Promise<never> =>
+  hasCode(error, 404) ? undefined : Promise.reject(error);
+
 /** The object is missing, as opposed to its whole kind, for which the server has no Status. */
 export const isMissing = (error: unknown): boolean => hasCode(error, 404) && error.reason === 'NotFound';
 

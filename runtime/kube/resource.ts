@@ -1,5 +1,5 @@
 import { UserError } from '../common/errors.js';
-import { ApiError, absentKind, hasCode, isMissing } from './api-error.js';
+import { ApiError, absentKind, isMissing, unlessAbsent } from './api-error.js';
 import type { Client, List, Request } from './client.js';
 import type { SomeKind } from './kind.js';
 import { type ManagedFieldsEntry, withManagedFields } from './managed-fields.js';
@@ -189,10 +189,8 @@ export class Resource<T extends KubeObject = KubeObject> {
   /** What the server says of the kind now. */
   async discover(): Promise<ResolvedKind | undefined> {
     const { apiVersion, plural } = this.kind;
-    const kinds = await discover(this.client, apiVersion).catch((error) =>
-      hasCode(error, 404) ? [] : Promise.reject(error),
-    );
-    return kinds.find((kind) => kind.plural === plural);
+    const kinds = await discover(this.client, apiVersion).catch(unlessAbsent);
+    return kinds?.find((kind) => kind.plural === plural);
   }
 
   async pathOf(ref: ObjectRef): Promise<string> {

@@ -3,7 +3,7 @@ import { delimiter, join } from 'node:path';
 import fc from 'fast-check';
 import { ABSENT, allOf, anyOf, defineOperator, not, on, PRESENT, resource, TemporaryError } from 'opgen';
 import { ConfigMap, Service } from 'opgen/k8s';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { BoundedMap } from '../../runtime/common/bounded-map.js';
 import { Line } from '../../runtime/common/line.js';
 import { resolveSettings, settingsFromFlags } from '../../runtime/common/settings.js';
@@ -46,9 +46,12 @@ describe('durations', () => {
     [{ backoff: { max: '100ms' } }, new Error(), 1, 100],
     [{}, new TemporaryError('', { delay: '7s' }), 9, 7000],
     [{ attempts: 2 }, new TemporaryError('', { delay: '7s' }), 2, undefined],
-  ])('the wait under %j: %#', (options, error, attempt, wait) =>
-    expect(retryDelay(failurePolicy(options, 'x'), error, attempt, 0)).toBe(wait),
-  );
+  ])('the wait under %j: %#', (options, error, attempt, wait) => {
+    const random = vi.spyOn(Math, 'random').mockReturnValue(0);
+    const delay = retryDelay(failurePolicy(options, 'x'), error, attempt);
+    random.mockRestore();
+    expect(delay).toBe(wait);
+  });
 });
 
 describe('diffs and paths', () => {
