@@ -57,7 +57,7 @@ export interface Core {
 export interface Status {
   /** What it waits for before it is ready. */
   readonly awaited: readonly string[];
-  readonly gate: Pick<Gate, 'slots' | 'isLeader' | 'peers' | 'forward'>;
+  readonly gate: Pick<Gate, 'slots' | 'isLeader' | 'roster' | 'forward'>;
   readonly manager: Pick<Manager, 'figures' | 'handlers'>;
 }
 

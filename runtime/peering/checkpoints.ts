@@ -28,9 +28,6 @@ export interface Validity {
   readonly term: number | undefined;
 }
 
-export const checkpointsAnnotation = (checkpoints: Validity & Checkpoints): Record<string, string> =>
-  Object.keys(checkpoints.watches).length > 0 ? { [CHECKPOINTS]: JSON.stringify(checkpoints) } : {};
-
 export const isValidOn = (lock: Lease | undefined, { uid, term }: Validity): boolean =>
   uid === lock?.metadata.uid && term === lock?.spec.leaseTransitions;
 

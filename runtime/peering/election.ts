@@ -1,10 +1,11 @@
 import { messageOf } from '../common/errors.js';
 import { millisecondsOf } from '../common/settings.js';
 import { settlesWithin, sleep } from '../common/time.js';
+import { isEmpty } from '../diff/json.js';
 import type { Host } from '../handlers/host.js';
 import type { Lease } from '../k8s/index.js';
-import { checkpointsAnnotation } from './checkpoints.js';
-import { ABORTED_HANDLERS_LIMIT, type Gate, type Gated, type Peers, STOPPING, Term } from './gate.js';
+import { CHECKPOINTS, type Checkpoints, type Validity } from './checkpoints.js';
+import { ABORTED_HANDLERS_LIMIT, type Gate, type Gated, STOPPING, Term } from './gate.js';
 import { leaseMetadata, microTime, RENEW_AFTER, renewal } from './leases.js';
 import { Presence } from './presence.js';
 import { Renewals } from './renewals.js';
@@ -18,8 +19,7 @@ import { checkpointsOn, GROUP, tableAnnotations } from './table.js';
  */
 export class Election implements Gate {
   readonly #presence: Presence;
-  readonly #roster: Roster;
-  readonly #duration: number;
+  readonly roster: Roster;
   readonly #renewals: Renewals;
   #term: Term | undefined;
   /** The term of the Lease as this replica last took it, even after that has ended. */
@@ -35,15 +35,14 @@ export class Election implements Gate {
     private readonly work: Gated,
     private readonly onStuck: () => void,
   ) {
-    this.#roster = new Roster(host, () => {
+    this.roster = new Roster(host, () => {
       // If the Lease is deleted, it will look as it did before there was one.
       if (this.#isLedByAnother) this.#versionAtStart = undefined;
-      work.follow(checkpointsOn(this.#roster.lock), this.#isLedByAnother);
+      work.follow(checkpointsOn(this.roster.lock), this.#isLedByAnother);
       this.#news.abort();
     });
-    this.#duration = millisecondsOf(host.settings, 'leaseDuration');
-    this.#renewals = new Renewals(this.#duration, () => this.#term?.isHeld || this.#news.abort());
-    this.#presence = new Presence(host, this.#roster, work);
+    this.#renewals = new Renewals(this.roster.duration, () => this.#term?.isHeld || this.#news.abort());
+    this.#presence = new Presence(host, this.roster, work);
   }
 
   get slots(): number {
@@ -56,27 +55,19 @@ export class Election implements Gate {
 
   get isDecided(): boolean {
     return (
-      this.isLeader || (this.#roster.cache.isSynced && (this.#presence.obstacle !== undefined || this.#isLedByAnother))
+      this.isLeader || (this.roster.cache.isSynced && (this.#presence.obstacle !== undefined || this.#isLedByAnother))
     );
   }
 
-  get peers(): Peers {
-    return { identity: this.#presence.identity, noteEnded: (identity) => this.#roster.noteEnded(identity) };
-  }
-
   async observe(): Promise<void> {
-    void this.#roster.cache.run();
-    await this.#roster.cache.tried;
-    const { lock, cache } = this.#roster;
+    void this.roster.cache.run();
+    await this.roster.cache.tried;
+    const { lock, cache } = this.roster;
     if (cache.isSynced && !lock?.spec.holderIdentity) this.#versionAtStart = lock?.metadata.resourceVersion ?? 'none';
   }
 
   async run(stopping: AbortSignal): Promise<void> {
-    const subject = {
-      area: 'upkeep',
-      resource: 'Lease',
-      key: `${this.host.settings.homeNamespace}/${this.host.settings.name}`,
-    } as const;
+    const { subject, duration } = this.roster;
     const presence = this.#presence.keep(stopping);
     stopping.addEventListener('abort', () => this.#news.abort());
     const closed = this.host.signal;
@@ -89,12 +80,12 @@ export class Election implements Gate {
       } catch (error) {
         if (closed.aborted) break;
         this.host.reports.raise(subject, messageOf(error));
-        await sleep(this.#roster.retryPause);
+        await sleep(this.roster.retryPause);
         continue;
       }
-      const untilRenewal = this.#term ? this.#duration * RENEW_AFTER - this.#renewals.since() : this.#duration;
+      const untilRenewal = this.#term ? duration * RENEW_AFTER - this.#renewals.since() : duration;
       if (!stopping.aborted || this.#term)
-        await sleep(Math.min(untilRenewal, this.#roster.nextExpiry - performance.now() + 1), this.#news.signal);
+        await sleep(Math.min(untilRenewal, this.roster.nextExpiry - performance.now() + 1), this.#news.signal);
     }
     await presence;
     // Handlers that a lost Lease aborted may still be at work.
@@ -106,11 +97,12 @@ export class Election implements Gate {
   }
 
   get #isLedByAnother(): boolean {
-    return this.#roster.leader !== undefined && this.#roster.leader !== this.#presence.identity;
+    return this.roster.leader !== undefined && this.roster.leader !== this.roster.identity;
   }
 
   async #step(isStopping: boolean): Promise<void> {
-    if (this.#term && this.#isLedByAnother) this.#term.end(new Error(`${this.#roster.leader} has taken the Lease`));
+    const { identity, duration } = this.roster;
+    if (this.#term && this.#isLedByAnother) this.#term.end(new Error(`${this.roster.leader} has taken the Lease`));
     if (this.#term && !this.#term.isHeld) {
       if (!this.#handingOver) this.host.log.warn(`Stopped handling: ${messageOf(this.#term.over.reason)}`);
       if (!this.#handingOver || !this.#renewals.isInTime() || this.#isLedByAnother) this.#endTerm();
@@ -118,33 +110,30 @@ export class Election implements Gate {
     const obstacle = isStopping ? STOPPING : this.#presence.obstacle;
     if (this.#term) {
       if (obstacle) this.#handOver(this.#term, obstacle);
-      const isDue = this.#renewals.since() >= this.#duration * RENEW_AFTER;
-      if (isDue || this.#renewals.isAwaited || !this.#roster.lock) await this.#claim();
+      const isDue = this.#renewals.since() >= duration * RENEW_AFTER;
+      if (isDue || this.#renewals.isAwaited || !this.roster.lock) await this.#claim();
     } else if (obstacle || this.#isLedByAnother) {
       // After a lost term, handlers may still be ending. If they take long, the Lease just expires.
-      if (
-        this.#roster.leader === this.#presence.identity &&
-        (await settlesWithin(this.work.settled(), this.#duration / 3))
-      )
+      if (this.roster.leader === identity && (await settlesWithin(this.work.settled(), duration / 3)))
         await this.#release();
-      const { leader } = this.#roster;
+      const { leader } = this.roster;
       const active = leader?.startsWith(GROUP) ? 'replicas with sharding are' : `${leader} is`;
       if (!isStopping) this.#report(`Standing by: ${obstacle ?? `${active} active`}`);
-    } else if (this.#roster.cache.isSynced) await this.#acquire();
+    } else if (this.roster.cache.isSynced) await this.#acquire();
   }
 
   async #acquire(): Promise<void> {
-    const { lock } = this.#roster;
+    const { lock } = this.roster;
     const isTakeover = this.#versionAtStart !== (lock?.metadata.resourceVersion ?? 'none');
     const leaseTransitions = (lock?.spec.leaseTransitions ?? -1) + 1;
     this.#lastTerm = undefined;
     if (!(await this.#claim({ acquireTime: microTime(), leaseTransitions }))) return;
     this.#versionAtStart = undefined;
-    const since = this.#roster.lock?.metadata.resourceVersion;
+    const since = this.roster.lock?.metadata.resourceVersion;
     const origin = { isTakeover, since, inherited: checkpointsOn(lock) };
     const term: Term = new Term(this.#renewals.isInTime, origin, () => this.#renewals.next(term, this.#news));
     this.#term = this.#lastTerm = term;
-    this.#report(`Active as ${this.#presence.identity}`);
+    this.#report(`Active as ${this.roster.identity}`);
     this.work.begin([term]);
   }
 
@@ -172,7 +161,7 @@ export class Election implements Gate {
 
   async #claim(spec: Lease['spec'] = {}): Promise<boolean> {
     const renewed = this.#renewals.begin();
-    if (!(await this.#writeLock({ ...renewal(this.#presence.identity, this.#duration), ...spec }))) return false;
+    if (!(await this.#writeLock({ ...renewal(this.roster.identity, this.roster.duration), ...spec }))) return false;
     // A renewal that comes too late must not revive a term.
     if (this.#term && !this.#renewals.isInTime()) return false;
     renewed();
@@ -180,7 +169,7 @@ export class Election implements Gate {
   }
 
   async #release(): Promise<void> {
-    for (let tries = 0; tries < 3 && this.#roster.lock?.spec.holderIdentity === this.#presence.identity; tries++) {
+    for (let tries = 0; tries < 3 && this.roster.lock?.spec.holderIdentity === this.roster.identity; tries++) {
       if (await this.#writeLock({ holderIdentity: '' })) return;
     }
   }
@@ -188,14 +177,15 @@ export class Election implements Gate {
   /** False if the Lease was not as this replica had seen it. */
   async #writeLock(spec: Lease['spec']): Promise<boolean> {
     const { name, homeNamespace: namespace } = this.host.settings;
-    const { lock, cache, options } = this.#roster;
+    const { lock, cache, options } = this.roster;
     const [watches = {}] = this.work.checkpoints([this.#lastTerm]);
     const term = spec.leaseTransitions ?? lock?.spec.leaseTransitions;
     const isFinal = spec.holderIdentity === '' && this.#lastTerm !== undefined;
-    const annotations = checkpointsAnnotation({ uid: lock?.metadata.uid, term, isFinal, watches });
+    const checkpoints: Validity & Checkpoints = { uid: lock?.metadata.uid, term, isFinal, watches };
+    const annotations = isEmpty(watches) ? {} : { [CHECKPOINTS]: JSON.stringify(checkpoints) };
     const leftovers = Object.fromEntries(tableAnnotations(lock).map((annotation) => [annotation, null]));
     const metadata = { resourceVersion: lock?.metadata.resourceVersion, annotations: { ...leftovers, ...annotations } };
-    const isWritten = await this.#roster.writeLock(() =>
+    const isWritten = await this.roster.writeLock(() =>
       lock
         ? cache.resource.patch({ name, namespace }, { metadata, spec }, options)
         : cache.resource.create(namespace, { metadata: { ...leaseMetadata(name), annotations }, spec }, options),

@@ -2,6 +2,7 @@ import { sharedAbort } from '../common/async.js';
 import { settlesWithin } from '../common/time.js';
 import type { Checkpoints } from './checkpoints.js';
 import type { Report } from './report.js';
+import type { Roster } from './roster.js';
 import { BySlot, type Slot, slotOf } from './slots.js';
 
 /** How long aborted handlers have to get their results written. */
@@ -99,13 +100,7 @@ export interface Gated extends Pick<Report, 'handlers'> {
   readonly busyKeys: readonly string[];
 }
 
-/** This replica among the others. */
-export interface Peers {
-  /** This process's, in the Leases. */
-  readonly identity: string;
-  /** That process is certain to do nothing more, so nobody need wait for its Lease to expire. */
-  noteEnded(identity: string): void;
-}
+export type Peers = Pick<Roster, 'identity' | 'noteEnded'>;
 
 /** Decides when this replica handles which objects. */
 export interface Gate {
@@ -115,7 +110,7 @@ export interface Gate {
   readonly isLeader: boolean;
   /** Whether it has found out if it is to be active. */
   readonly isDecided: boolean;
-  readonly peers?: Peers;
+  readonly roster?: Peers;
   /** Call before the caches are filled: what it sees now tells whether they can lag behind another replica. */
   observe(): Promise<void>;
   /** Takes part until `stopping` is aborted, and resolves when the handlers have stopped and the Lease is free. */

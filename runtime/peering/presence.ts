@@ -1,8 +1,4 @@
-import { randomBytes } from 'node:crypto';
-import { channel } from 'node:diagnostics_channel';
-import { hostname } from 'node:os';
 import { messageOf } from '../common/errors.js';
-import { millisecondsOf } from '../common/settings.js';
 import { sleep } from '../common/time.js';
 import type { Host } from '../handlers/host.js';
 import { hasCode } from '../kube/api-error.js';
@@ -21,10 +17,6 @@ export interface Messages {
 
 /** This replica among its peers. It keeps a Lease of its own, by which the others know its priority. */
 export class Presence {
-  readonly identity = `${hostname()
-    .toLowerCase()
-    .replace(/[^a-z0-9]+/g, '-')
-    .slice(0, 60)}-${randomBytes(3).toString('hex')}`.replace(/^-/, '');
   readonly scope: string;
   readonly #warnedOf = new Set<string>();
 
@@ -33,8 +25,6 @@ export class Presence {
     private readonly roster: Roster,
     private readonly work: Pick<Report, 'handlers'>,
   ) {
-    // For `opgen dev --inspect`, which frees the long Leases of a process that has died.
-    channel('opgen:identity').publish(this.identity);
     const { settings, definition } = host;
     const selectors = definition.kinds.flatMap(({ kind, labelSelector, fieldSelector }) =>
       labelSelector || fieldSelector
@@ -56,10 +46,9 @@ export class Presence {
   async keep(stopping: AbortSignal, messages?: Messages): Promise<void> {
     const { settings, reports, log, signal } = this.host;
     const { name, homeNamespace: namespace, priority } = settings;
-    const { cache, options } = this.roster;
-    const duration = millisecondsOf(settings, 'leaseDuration');
-    const metadata = { ...leaseMetadata(name, `${name}.${this.identity}`), namespace };
-    const subject = { area: 'upkeep', resource: 'Lease', key: `${namespace}/${metadata.name}` } as const;
+    const { cache, options, identity, duration } = this.roster;
+    const metadata = { ...leaseMetadata(name, `${name}.${identity}`), namespace };
+    const subject = { ...this.roster.subject, key: `${namespace}/${metadata.name}` };
     while (!stopping.aborted) {
       try {
         const message = messages?.next();
@@ -69,7 +58,7 @@ export class Presence {
           apiVersion: cache.kind.apiVersion,
           kind: 'Lease',
           metadata: { ...metadata, annotations: { ...own, ...message?.annotations } },
-          spec: renewal(this.identity, duration),
+          spec: renewal(identity, duration),
         };
         const query = { fieldManager: name, force: true };
         await cache.resource.patch(metadata, body, { ...options, type: 'apply', query });

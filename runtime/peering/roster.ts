@@ -1,3 +1,6 @@
+import { randomBytes } from 'node:crypto';
+import { channel } from 'node:diagnostics_channel';
+import { hostname } from 'node:os';
 import { BoundedMap } from '../common/bounded-map.js';
 import { millisecondsOf } from '../common/settings.js';
 import { backoff, sleep } from '../common/time.js';
@@ -5,6 +8,7 @@ import type { Host } from '../handlers/host.js';
 import { Lease } from '../k8s/index.js';
 import { hasCode } from '../kube/api-error.js';
 import type { RequestOptions } from '../kube/resource.js';
+import type { Subject } from '../telemetry/reports.js';
 import { Cache } from '../watch/cache.js';
 import { askUntilCurrent, regression } from '../watch/rollback.js';
 import { leaseMetadata, leaseSelector, type Peer, peerOf } from './leases.js';
@@ -21,6 +25,14 @@ interface Sighting {
 
 /** The operator's Leases as this replica has seen them. */
 export class Roster {
+  /** This process's, in the Leases. */
+  readonly identity = `${hostname()
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, '-')
+    .slice(0, 60)}-${randomBytes(3).toString('hex')}`.replace(/^-/, '');
+  readonly duration: number;
+  /** For trouble with the Lease whose holder is active. */
+  readonly subject: Subject;
   readonly cache: Cache<Lease>;
   /** By identity, the processes that are known to have ended. */
   readonly ended = new BoundedMap<string, true>(1000);
@@ -36,9 +48,12 @@ export class Roster {
     private readonly onChange: () => void,
   ) {
     const { name: operator, homeNamespace: namespace } = host.settings;
-    const duration = millisecondsOf(host.settings, 'leaseDuration');
-    this.options = { urgent: true, timeout: Math.max(duration / 3, 1000) };
-    this.retryPause = Math.min(duration / 15, 1000);
+    // For `opgen dev --inspect`, which frees the long Leases of a process that has died.
+    channel('opgen:identity').publish(this.identity);
+    this.duration = millisecondsOf(host.settings, 'leaseDuration');
+    this.subject = { area: 'upkeep', resource: 'Lease', key: `${namespace}/${operator}` };
+    this.options = { urgent: true, timeout: Math.max(this.duration / 3, 1000) };
+    this.retryPause = Math.min(this.duration / 15, 1000);
     this.cache = new Cache(host, Lease, {
       namespaces: [namespace],
       labelSelector: leaseSelector(operator),
@@ -66,6 +81,7 @@ export class Roster {
     });
   }
 
+  /** That process is certain to do nothing more, so nobody need wait for its Lease to expire. */
   noteEnded(identity: string): void {
     if (this.peers.some((peer) => peer.identity === identity)) this.host.log.info(`The replica ${identity} has ended`);
     this.ended.set(identity, true);

@@ -24,7 +24,7 @@ export const plug = ({ host, status }: Core): Parts => ({
   service: {
     // Nothing waits for it: without it, a Lease runs out.
     async start() {
-      if (status.gate.peers) void followPods(host, status.gate.peers);
+      if (status.gate.roster) void followPods(host, status.gate.roster);
     },
   },
 });

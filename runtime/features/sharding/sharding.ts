@@ -8,15 +8,7 @@ import type { Lease } from '../../k8s/index.js';
 import { kindKey } from '../../kube/kind.js';
 import { isLater } from '../../kube/object.js';
 import type { Checkpoints } from '../../peering/checkpoints.js';
-import {
-  ABORTED_HANDLERS_LIMIT,
-  type Gate,
-  type Gated,
-  type Peers,
-  STOPPING,
-  Term,
-  type Trigger,
-} from '../../peering/gate.js';
+import { ABORTED_HANDLERS_LIMIT, type Gate, type Gated, STOPPING, Term, type Trigger } from '../../peering/gate.js';
 import { leaseMetadata, renewal } from '../../peering/leases.js';
 import { Presence } from '../../peering/presence.js';
 import { Renewals } from '../../peering/renewals.js';
@@ -60,11 +52,10 @@ function groupOf({ settings, definition }: Host, scope: string): string {
 
 /** Shares the Lease, and the objects, with the other replicas. It does what membership.ts decides. */
 export class Sharding implements Gate {
-  readonly #roster: Roster;
+  readonly roster: Roster;
   readonly #presence: Presence;
   readonly #triggers: Triggers;
   readonly #group: string;
-  readonly #duration: number;
   readonly #holdings = new Map<number, Held>();
   /** Those that are over, and of which a handler is still running. Their slots cannot move. */
   readonly #stuck = new Set<Term>();
@@ -83,17 +74,16 @@ export class Sharding implements Gate {
     private readonly onStuck: () => void,
     kinds: readonly KindPort[],
   ) {
-    this.#roster = new Roster(host, () => this.#onChange());
-    this.#presence = new Presence(host, this.#roster, work);
+    this.roster = new Roster(host, () => this.#onChange());
+    this.#presence = new Presence(host, this.roster, work);
     this.#triggers = new Triggers((triggers) => deliver(kinds, triggers));
-    this.#roster.cache.onChange(({ object, gone }) => this.#triggers.receive(object, gone !== undefined));
+    this.roster.cache.onChange(({ object, gone }) => this.#triggers.receive(object, gone !== undefined));
     // A relist shows nothing of a replica that has sent some and left.
-    this.#roster.cache.onList(({ position }) => {
+    this.roster.cache.onList(({ position }) => {
       if (position && (this.#triggers.isUsed || this.#isTriggerNoted)) deliver(kinds, undefined);
     });
     this.#group = groupOf(host, this.#presence.scope);
-    this.#duration = millisecondsOf(host.settings, 'leaseDuration');
-    this.#renewals = new Renewals(this.#duration, () => this.#act());
+    this.#renewals = new Renewals(this.roster.duration, () => this.#act());
   }
 
   get slots(): number {
@@ -105,16 +95,12 @@ export class Sharding implements Gate {
   }
 
   get isDecided(): boolean {
-    return isMember(this.#view) || (this.#roster.cache.isSynced && this.#whyStandingBy !== undefined);
-  }
-
-  get peers(): Peers {
-    return { identity: this.#presence.identity, noteEnded: (identity) => this.#roster.noteEnded(identity) };
+    return isMember(this.#view) || (this.roster.cache.isSynced && this.#whyStandingBy !== undefined);
   }
 
   async observe(): Promise<void> {
-    void this.#roster.cache.run();
-    await this.#roster.cache.tried;
+    void this.roster.cache.run();
+    await this.roster.cache.tried;
   }
 
   forward(trigger: Trigger): void {
@@ -123,8 +109,8 @@ export class Sharding implements Gate {
   }
 
   async run(stopping: AbortSignal): Promise<void> {
-    const { settings, reports, log, signal: closed } = this.host;
-    const subject = { area: 'upkeep', resource: 'Lease', key: `${settings.homeNamespace}/${settings.name}` } as const;
+    const { reports, log, signal: closed } = this.host;
+    const { subject } = this.roster;
     const presence = this.#presence.keep(this.#gone.signal, this.#triggers);
     closed.addEventListener('abort', () => this.#act());
     stopping.addEventListener('abort', () => {
@@ -132,7 +118,7 @@ export class Sharding implements Gate {
       this.#act();
     });
     // The slots that it gets on joining would wait for this.
-    await settlesWithin(this.work.recalled, this.#duration, stopping);
+    await settlesWithin(this.work.recalled, this.roster.duration, stopping);
     for (let triesToLeave = 0; !closed.aborted && (!stopping.aborted || isMember(this.#view)); ) {
       this.#act();
       this.#news = new AbortController();
@@ -140,7 +126,7 @@ export class Sharding implements Gate {
         await this.#write();
         await this.#noteTrigger();
         reports.recover(subject);
-        const untilExpiry = this.#roster.nextExpiry - performance.now();
+        const untilExpiry = this.roster.nextExpiry - performance.now();
         await sleep(Math.min(timeToNextWrite(this.#view), untilExpiry) + 1, this.#news.signal);
       } catch (error) {
         if (closed.aborted) break;
@@ -149,13 +135,13 @@ export class Sharding implements Gate {
           log.warn(`Cannot leave the Lease ${subject.key}, so this replica's slots wait for it to expire`);
           break;
         }
-        await sleep(this.#roster.retryPause);
+        await sleep(this.roster.retryPause);
       }
     }
     this.#renewals.stop();
     // Handlers that a lost Lease aborted may still be at work.
     await this.work.settled();
-    this.#warnOfTriggers(closed.aborted ? 0 : await this.#triggers.flush(2 * this.#roster.retryPause));
+    this.#warnOfTriggers(closed.aborted ? 0 : await this.#triggers.flush(2 * this.roster.retryPause));
     if (!closed.aborted)
       await this.#noteTrigger().catch((error) =>
         log.warn(`Cannot write the Lease ${subject.key}: ${messageOf(error)}`),
@@ -165,11 +151,11 @@ export class Sharding implements Gate {
   }
 
   get #isTriggerNoted(): boolean {
-    return this.#roster.lock?.metadata.annotations?.[TRIGGERED] !== undefined;
+    return this.roster.lock?.metadata.annotations?.[TRIGGERED] !== undefined;
   }
 
   async #noteTrigger(): Promise<void> {
-    const { lock, cache, options } = this.#roster;
+    const { lock, cache, options } = this.roster;
     if (!this.#triggers.isUsed || this.#isTriggerNoted || !lock?.spec.holderIdentity?.startsWith(GROUP)) return;
     const patch = { metadata: { annotations: { [TRIGGERED]: '' } } };
     cache.absorb(await cache.resource.patch(lock.metadata, patch, options), true);
@@ -180,7 +166,7 @@ export class Sharding implements Gate {
   }
 
   get #whyStandingBy(): string | undefined {
-    const leader = this.#table ? undefined : this.#roster.leader;
+    const leader = this.#table ? undefined : this.roster.leader;
     if (this.#obstacle || !leader) return this.#obstacle;
     if (leader === this.#group) return 'the Lease has been deleted, restored or edited, and has to expire';
     return leader.startsWith(GROUP) ? 'replicas with other handlers or settings are active' : `${leader} is active`;
@@ -188,20 +174,20 @@ export class Sharding implements Gate {
 
   get #view(): View {
     return {
-      identity: this.#presence.identity,
-      duration: this.#duration,
+      identity: this.roster.identity,
+      duration: this.roster.duration,
       now: performance.now(),
       sinceRenewal: this.host.signal.aborted ? Infinity : this.#renewals.since(),
       isLeaving: this.#obstacle !== undefined,
       table: this.#table,
       heartbeats: this.#heartbeats,
-      ended: this.#roster.ended,
+      ended: this.roster.ended,
       holdings: this.#holdings,
     };
   }
 
   #onChange(): void {
-    const { lock, leader } = this.#roster;
+    const { lock, leader } = this.roster;
     this.#table = tableOf(this.#group, lock);
     this.#heartbeats = heartbeatsIn(this.#table, this.#heartbeats, performance.now());
     this.work.follow(checkpointsOn(lock), !this.#table && leader !== undefined);
@@ -232,7 +218,7 @@ export class Sharding implements Gate {
   }
 
   #termsFor(slots: readonly number[], table: Table): Term[] {
-    const since = this.#roster.lock?.metadata.resourceVersion;
+    const since = this.roster.lock?.metadata.resourceVersion;
     const origin = { isTakeover: true, since, inherited: new BySlot(table.slots.entries()) };
     return slots.map((slot) => {
       const term: Term = new Term(this.#renewals.isInTime, origin, () => this.#renewals.next(term, this.#news), slot);
@@ -279,12 +265,12 @@ export class Sharding implements Gate {
 
   async #write(): Promise<void> {
     const { name, homeNamespace: namespace } = this.host.settings;
-    const { lock, leader, cache, options } = this.#roster;
+    const { lock, leader, cache, options } = this.roster;
     const [view, renewed] = [this.#view, this.#renewals.begin()];
     const isFree = cache.isSynced && leader === undefined;
     if (!lock) {
       const create = (): Promise<Lease> => cache.resource.create(namespace, { metadata: leaseMetadata(name) }, options);
-      if (isFree && !view.isLeaving) await this.#roster.writeLock(create);
+      if (isFree && !view.isLeaving) await this.roster.writeLock(create);
       return;
     }
     const patch = patchOf(view, {
@@ -292,12 +278,12 @@ export class Sharding implements Gate {
       isFree,
       isWanted: this.#renewals.isAwaited,
       heartbeat: ++this.#heartbeat,
-      renewal: renewal(this.#group, this.#duration),
+      renewal: renewal(this.#group, this.roster.duration),
       checkpoints: () => this.#checkpoints(),
     });
     if (!patch) return;
     const send = (): Promise<Lease> => cache.resource.patch({ name, namespace }, patch, { ...options, type: 'json' });
-    if (await this.#roster.writeLock(send)) renewed();
+    if (await this.roster.writeLock(send)) renewed();
     this.#news.abort();
   }
 
@@ -322,7 +308,7 @@ export class Sharding implements Gate {
     if (this.#isStopping || stages.some((stage) => stage !== 'active')) return;
     if (why) this.#report('info', `Standing by: ${why}`);
     else if (slots > 0 && slots === stages.length)
-      this.#report('info', `Active as ${this.#presence.identity}, with ${slots} of ${SLOTS} slots`);
+      this.#report('info', `Active as ${this.roster.identity}, with ${slots} of ${SLOTS} slots`);
   }
 
   #report(level: 'info' | 'warn', message: string): void {

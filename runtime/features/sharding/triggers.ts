@@ -1,3 +1,4 @@
+import { deferred } from '../../common/async.js';
 import { settlesWithin, sleep } from '../../common/time.js';
 import type { KindPort } from '../../controller/kind-context.js';
 import { handlersOf } from '../../handlers/definition.js';
@@ -38,7 +39,7 @@ export class Triggers implements Messages {
   readonly #received = new Map<string, number>();
   #sent = 0;
   #pause = PAUSE.sent;
-  #news = new AbortController();
+  #news = deferred();
 
   /** With no list, `deliver` is told that some were missed. */
   constructor(private readonly deliver: (triggers: readonly Trigger[] | undefined) => void) {}
@@ -48,7 +49,7 @@ export class Triggers implements Messages {
     this.#untried.add(trigger.join(' '));
     this.#outbox.push(trigger);
     this.isUsed = true;
-    this.#news.abort();
+    this.#news.resolve();
   }
 
   next(): ReturnType<Messages['next']> {
@@ -67,10 +68,8 @@ export class Triggers implements Messages {
   async due(time: number, signal: AbortSignal): Promise<void> {
     await sleep(Math.min(this.#pause, time), signal);
     if (this.#outbox.length > 0) return;
-    const news = new AbortController();
-    this.#news = news;
-    await settlesWithin(sleep(Infinity, news.signal), time - this.#pause, signal);
-    news.abort();
+    this.#news = deferred();
+    await settlesWithin(this.#news.promise, time - this.#pause, signal);
   }
 
   /** Waits for the outbox to empty, for that long at most, and says how many are left. */
