@@ -6,9 +6,9 @@ import { resourceOf } from '../../kube/api.js';
 import type { Client } from '../../kube/client.js';
 import type { SomeKind } from '../../kube/kind.js';
 import type { KubeObject } from '../../kube/object.js';
+import { isNotReady } from './calls.js';
 import { type AnyKind, type Child, idOf, titleOf } from './child.js';
 import { inStages } from './manifests.js';
-import { isNotReady } from './not-ready.js';
 
 const AT_ONCE = 8;
 

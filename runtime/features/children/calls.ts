@@ -1,8 +1,17 @@
 import { setImmediate as nextTick } from 'node:timers/promises';
 import type { Clock } from '../../common/time.js';
-import { WaitingError } from '../../handlers/failure.js';
+import type { RunPlugin } from '../../context/host.js';
+import { PacedError, PermanentError, WaitingError } from '../../handlers/failure.js';
 import { requeueOf } from '../../handlers/returned.js';
-import { isNotReady } from './not-ready.js';
+
+/** A child that the handler waits for has failed. */
+export class NotReadyError extends PermanentError {}
+
+/** The same for a child whose next change would not wake the handler. */
+export class UnwatchedNotReadyError extends PacedError {}
+
+export const isNotReady = (error: unknown): boolean =>
+  error instanceof NotReadyError || error instanceof UnwatchedNotReadyError;
 
 /** Follows one run's calls of `children`, so that a child that is not ready decides the run whatever the handler catches. */
 export class ChildCalls {
@@ -10,6 +19,8 @@ export class ChildCalls {
   /** In the order in which they were thrown. */
   readonly #errors: unknown[] = [];
   #mayWait = false;
+
+  constructor(private readonly clock: Clock) {}
 
   get hasWaited(): boolean {
     return this.#errors.some((error) => isNotReady(error) || error instanceof WaitingError);
@@ -28,8 +39,7 @@ export class ChildCalls {
     }
   }
 
-  /** What the run returns or throws, given what its handler has. */
-  async conclude(ended: PromiseSettledResult<unknown>, clock: Clock): Promise<unknown> {
+  readonly conclude: NonNullable<RunPlugin['conclude']> = async (ended) => {
     // `Promise.all` ends the handler at the first child that is not ready. Its other branches go on, call after call.
     if (this.#mayWait) {
       do {
@@ -47,12 +57,12 @@ export class ChildCalls {
     const value = ended.status === 'fulfilled' ? ended.value : undefined;
     const waits = this.#errors.filter((error) => error instanceof WaitingError);
     if (waits.length === 0) return value;
-    const { waiting, requeueIn, requeueAt } = requeueOf(value, clock.now());
+    const { waiting, requeueIn, requeueAt } = requeueOf(value, this.clock.now());
     const soonest = Math.min(requeueIn ?? Infinity, ...waits.map(({ recheckIn }) => recheckIn));
     const date = requeueAt && soonest === requeueIn ? new Date(requeueAt) : undefined;
     return {
       waiting: waiting ?? [...new Set(waits.map(({ message }) => message))].sort().join('; '),
       requeueAfter: date ?? (soonest === Infinity ? undefined : `${soonest}ms`),
     };
-  }
+  };
 }

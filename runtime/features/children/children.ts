@@ -1,24 +1,22 @@
 import { rejectUnknown, UserError } from '../../common/errors.js';
-import type { JsonObject } from '../../diff/json.js';
+import type { RunPort } from '../../context/host.js';
 import type { ApplyOptions, ChildOptions, Children } from '../../handlers/context.js';
 import { TemporaryError } from '../../handlers/failure.js';
-import type { ObjectHandler, ReconcileHandler } from '../../handlers/handler.js';
+import type { ReconcileHandler } from '../../handlers/handler.js';
 import { fieldManagersFor } from '../../handlers/names.js';
-import { type Api, resourceOf } from '../../kube/api.js';
+import { resourceOf } from '../../kube/api.js';
 import { kindKey, resourceName, type SomeKind } from '../../kube/kind.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../../kube/object.js';
 import { applyInStages, kindAmong, type Planned } from './apply-all.js';
 import { ChildCalls } from './calls.js';
 import { type AnyKind, type Author, type Child, type Input, idOf, titleOf } from './child.js';
 import { isRemote } from './claims.js';
-import { settle } from './deletions.js';
+import { prune, settle } from './deletions.js';
 import { formerIdsOf } from './former-handler.js';
 import { manifestsIn } from './manifests.js';
 import { isOwner } from './marks.js';
 import type { OwnerIndex } from './owners.js';
-import type { Writes } from './ownership.js';
 import { type Caller, ChildPerformer } from './perform.js';
-import { prune } from './prune.js';
 import { wait } from './wait.js';
 
 type Make = () => Input | Promise<Input>;
@@ -27,7 +25,7 @@ const FLAGS = ['keep', 'adopt', 'retain', 'disposable'] as const;
 
 /** `children` for one run of a handler. */
 export class ChildClient implements Children {
-  readonly calls = new ChildCalls();
+  readonly calls: ChildCalls;
   readonly #asked = new Set<string>();
   readonly #ensured = new Set<string>();
   readonly #caller: Caller;
@@ -37,14 +35,11 @@ export class ChildClient implements Children {
 
   constructor(
     private readonly owners: OwnerIndex,
-    private readonly handler: ObjectHandler,
-    private readonly object: KubeObject,
-    api: Api,
-    writes: Writes,
-    private readonly lateness: () => Error | undefined,
-    ownPatches: readonly JsonObject[],
+    private readonly run: RunPort,
   ) {
-    const { definition, settings } = owners.host;
+    const { handler, object, api, writes, ownPatches } = run;
+    const { definition, settings, clock } = owners.host;
+    this.calls = new ChildCalls(clock);
     const watched = definition.kinds.find((other) => kindKey(other.kind) === kindKey(handler.kind));
     const handlers = watched ? [...watched.queued, ...watched.background, ...watched.events] : [];
     const siblings = handlers.filter(({ id }) => id !== handler.id);
@@ -61,7 +56,7 @@ export class ChildClient implements Children {
 
   readonly applyAll: Children['applyAll'] = (given, options = {}) => {
     const call = async (): Promise<KubeObject[]> => {
-      if (this.handler.type !== 'reconcile')
+      if (this.run.handler.type !== 'reconcile')
         throw new UserError('applyAll needs on.reconcile, with the kinds of the manifests in owns');
       const planned: Planned[] = [];
       for (const manifest of await manifestsIn(given)) {
@@ -85,7 +80,7 @@ export class ChildClient implements Children {
     if (!cache) throw new UserError(`children.list needs a watch of ${name}. Name the kind in owns or in resources`);
     if (!cache.isSynced)
       throw new TemporaryError(`The watch of ${name} is not complete yet, so no children are listed`);
-    return this.owners.madeFor(this.object.metadata.uid, kind);
+    return this.owners.madeFor(this.run.object.metadata.uid, kind);
   }) as Children['list'];
 
   readonly delete = ((kind: AnyKind, ref: string | ObjectRef, options: object = {}) =>
@@ -95,10 +90,11 @@ export class ChildClient implements Children {
     )) as Children['delete'];
 
   async #delete(kind: AnyKind, given: ObjectRef & { uid?: string }, options: object): Promise<boolean> {
-    const late = this.lateness();
+    const late = this.run.lateness();
     if (late) throw late;
     rejectUnknown(options, [], 'children.delete');
-    const { owners, handler, object } = this;
+    const { owners } = this;
+    const { handler, object } = this.run;
     const resource = resourceOf<KubeObject>(owners.host.client, kind);
     const { kind: name, namespaced } = await resource.resolve();
     if (!given?.name) throw new UserError(`children.delete needs the name of the ${name}`);
@@ -123,7 +119,7 @@ export class ChildClient implements Children {
   }
 
   get #owns(): readonly SomeKind[] {
-    return this.handler.type === 'reconcile' ? (this.handler as ReconcileHandler).owns : [];
+    return this.run.handler.type === 'reconcile' ? (this.run.handler as ReconcileHandler).owns : [];
   }
 
   #isOwned(kind: SomeKind): boolean {
@@ -131,16 +127,15 @@ export class ChildClient implements Children {
   }
 
   pruner(): () => Promise<boolean> {
-    const { owners, object } = this;
-    const handler = this.handler as ReconcileHandler;
-    const made = () => owners.madeBy(handler.id, object.metadata.uid);
+    const { id, owns } = this.run.handler as ReconcileHandler;
+    const made = () => this.owners.madeBy(id, this.run.object.metadata.uid);
     const known = new Set(made().map(({ ref }) => ref.uid));
     return async () => {
       if (this.#isIncomplete) return true;
       // What calls for such a child may have come into sight with it, unseen by this run. Its coming starts another.
       for (const { kind, ref } of made()) if (!known.has(ref.uid)) this.#asked.add(idOf(kind, ref));
       const formerIds = (child: KubeObject): string[] => formerIdsOf(this.#author, child);
-      return prune(this.#caller, { id: handler.id, owns: handler.owns, spared: this.#asked, formerIds });
+      return prune(this.#caller, { id, owns, spared: this.#asked, formerIds });
     };
   }
 
@@ -157,9 +152,12 @@ export class ChildClient implements Children {
       this.#asked.add(id);
       if (!input) this.#ensured.add(id);
       const write = () => new ChildPerformer(this.#caller, child, this.#ensured.has(id), make).perform();
-      return options.wait ? wait(this.owners.host.client, this.owners, child, options.wait, write) : write();
+      return options.wait ? wait(this.owners, child, options.wait, write) : write();
     };
-    return this.calls.follow(call(), this.handler.type === 'reconcile' && Boolean(options.wait || options.recreate));
+    return this.calls.follow(
+      call(),
+      this.run.handler.type === 'reconcile' && Boolean(options.wait || options.recreate),
+    );
   }
 
   async #checked(
@@ -169,9 +167,9 @@ export class ChildClient implements Children {
     input: Input | undefined,
   ): Promise<Child> {
     // The run's prune has not seen it, and the next one would delete it.
-    const late = this.lateness();
+    const late = this.run.lateness();
     if (late) throw late;
-    const { owner = this.object, wait, recreate, retain } = options;
+    const { owner = this.run.object, wait, recreate, retain } = options;
     const resolved = await resourceOf(this.owners.host.client, kind).resolve();
     const title = `${resolved.kind} ${name}`;
     if (!name) throw new UserError(`A child ${resolved.kind} needs a name, by which to find it again`);
@@ -184,7 +182,7 @@ export class ChildClient implements Children {
       if (options[flag] !== undefined && typeof options[flag] !== 'boolean')
         throw new UserError(`${flag} for ${title} must be true or false, not ${JSON.stringify(options[flag])}`);
     const namespace = resolved.namespaced
-      ? (given ?? owner.metadata.namespace ?? this.object.metadata.namespace)
+      ? (given ?? owner.metadata.namespace ?? this.run.object.metadata.namespace)
       : undefined;
     const ref = { name, namespace };
     if (isRemote(ref, owner) && !retain && !this.owners.cacheOf(kind)?.serves(namespace)) {
@@ -193,13 +191,13 @@ export class ChildClient implements Children {
       );
     }
     const holdsData = kind.plural === 'persistentvolumeclaims' || (kind.plural === 'secrets' && !input);
-    const hasChildAsOwner = owner !== this.object && this.owners.formerOwnerOf(owner) !== undefined;
+    const hasChildAsOwner = owner !== this.run.object && this.owners.formerOwnerOf(owner) !== undefined;
     if (holdsData && hasChildAsOwner && !retain && !options.disposable && !this.owners.cacheOf(kind)) {
       throw new UserError(
         `The owner of ${title} is a child itself, so the operator must watch ${kind.plural} to keep it from being pruned with that. Name its kind in owns or in resources`,
       );
     }
-    const waiter = this.#isOwned(kind) && (wait || recreate) ? this.object.metadata.uid : undefined;
+    const waiter = this.#isOwned(kind) && (wait || recreate) ? this.run.object.metadata.uid : undefined;
     return { ...options, author: this.#author, kind: { ...kind, kind: resolved.kind }, ref, owner, input, waiter };
   }
 }

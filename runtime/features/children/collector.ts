@@ -11,7 +11,14 @@ import type { Cache } from '../../watch/cache.js';
 import type { CacheChange } from '../../watch/store.js';
 import { awaitedOwnerOf, claimOn, type Maker, nameOf, ownerText, ownerUidOf } from './claims.js';
 import { settle } from './deletions.js';
-import { hasCopiedLabel, isRetained, type RemoteOwner, remoteOwnerAnnotation, remoteOwnerOf } from './marks.js';
+import {
+  annotating,
+  hasCopiedLabel,
+  isRetained,
+  type RemoteOwner,
+  remoteOwnerAnnotation,
+  remoteOwnerOf,
+} from './marks.js';
 import type { OwnerIndex } from './owners.js';
 import type { Writes } from './ownership.js';
 import { takeOver } from './plan.js';
@@ -168,8 +175,7 @@ export class Collector {
     }
     if (!seenCascade && (await ownership.sentinels.place(owner, writes)) === true && !owner.hasSentinel) {
       const annotations = { [remoteOwnerAnnotation(owners.host.settings.prefix)]: ownerText(owner, true) };
-      const { resourceVersion } = live.metadata;
-      await ownership.patch(kind, live, { metadata: { resourceVersion, annotations } }, writes);
+      await ownership.patch(kind, live, annotating(live, annotations), writes);
     }
     return isWatched ? Infinity : RECHECK_OWNER;
   }

@@ -1,12 +1,13 @@
 // Carries out verdicts. No child is deleted anywhere else.
 import type { Owner } from '../../handlers/context.js';
 import { TemporaryError } from '../../handlers/failure.js';
+import type { ReconcileHandler } from '../../handlers/handler.js';
 import { resourceOf } from '../../kube/api.js';
 import { ApiError, hasCode, isMissing } from '../../kube/api-error.js';
-import type { SomeKind } from '../../kube/kind.js';
+import { resourceName, type SomeKind } from '../../kube/kind.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { Propagation } from '../../kube/propagation.js';
-import { titleOf } from './child.js';
+import { idOf, titleOf } from './child.js';
 import { answered, type RunView } from './evidence.js';
 import type { OwnerIndex } from './owners.js';
 import type { Writes } from './ownership.js';
@@ -87,4 +88,28 @@ async function carryOut(deleter: Deleter, kind: SomeKind, live: KubeObject, verd
     const advice = `${message}. Nothing asks for it any more, so delete it if it is not needed`;
     owners.host.reports.tell({ level: 'warn', reason: 'ChildKept', message: advice }, about as KubeObject);
   }
+}
+
+interface Pruner extends Pick<ReconcileHandler, 'id' | 'owns'> {
+  /** The `idOf` the children that stay. */
+  readonly spared: ReadonlySet<string>;
+  /** The ids that the handler has had before, as far as this child tells. */
+  formerIds(child: KubeObject): string[];
+}
+
+/** Puts the children of the handler's earlier runs to the verdict. False if that is put off until it has run again. */
+export async function prune(deleter: Required<Deleter>, pruner: Pruner): Promise<boolean> {
+  const { owners, run } = deleter;
+  const { uid } = run.object.metadata;
+  const owned = pruner.owns.map(resourceName);
+  let known: Evidence = {};
+  for (const { kind, ref } of owners.madeBy(pruner.id, uid)) {
+    const child = owned.includes(resourceName(kind)) && !pruner.spared.has(idOf(kind, ref)) && owners.read(kind, ref);
+    if (!child) continue;
+    const occasion = { type: 'prune', by: pruner.id, uid, formerIds: pruner.formerIds(child) } as const;
+    const { verdict, evidence } = await settle(deleter, kind, child, occasion, known);
+    if (verdict.type === 'putOff') return false;
+    if (evidence.isCurrent) known = { isCurrent: true };
+  }
+  return true;
 }

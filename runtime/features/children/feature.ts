@@ -19,22 +19,16 @@ export function plug({ host, caches }: Core): Parts {
     forKind: ({ config }) => ({
       chore: (uid) =>
         owners.hasLeftovers(config, uid)
-          ? (object, writes) => removeLeftovers(host, owners, config, object, writes)
+          ? (object, writes) => removeLeftovers(owners, config, object, writes)
           : undefined,
     }),
     forRun: {
       name: 'children',
       isEager: prunes,
-      make({ handler, object, api, writes, lateness, ownPatches, secrets }) {
-        const children = new ChildClient(owners, handler, object, api, writes, lateness, ownPatches);
-        return {
-          value: secrets.followChildren(children),
-          get hasWaited() {
-            return children.calls.hasWaited;
-          },
-          conclude: (ended) => children.calls.conclude(ended, host.clock),
-          ...(prunes(handler) && { finish: children.pruner() }),
-        };
+      make(run) {
+        const children = new ChildClient(owners, run);
+        const value = run.secrets.followChildren(children);
+        return Object.assign(children.calls, { value }, prunes(run.handler) && { finish: children.pruner() });
       },
       wrapApi: (api, { metadata }) =>
         tellingCopiesApart(api, host.settings.prefix, (kind, { name = '', namespace = metadata.namespace }) =>

@@ -4,28 +4,27 @@ import { clone, isApplied } from '../../diff/json.js';
 import { handlersOf, type WatchedKind } from '../../handlers/definition.js';
 import { matches } from '../../handlers/filter.js';
 import type { ReconcileHandler } from '../../handlers/handler.js';
-import type { Host } from '../../handlers/host.js';
-import { type Api, createApi, type WriteObserver } from '../../kube/api.js';
+import { type Api, createApi } from '../../kube/api.js';
 import { hasCode } from '../../kube/api-error.js';
 import { resourceName } from '../../kube/kind.js';
 import { managedFieldsPatch } from '../../kube/managed-fields.js';
 import type { KubeObject } from '../../kube/object.js';
 import { logFor } from '../../telemetry/log.js';
 import { type AnyKind, idOf } from './child.js';
+import { prune } from './deletions.js';
 import { type FormerHandler, handOver, successorsOf } from './former-handler.js';
-import { asksOn } from './marks.js';
+import { annotating, asksOn } from './marks.js';
 import type { OwnerIndex } from './owners.js';
 import type { Writes } from './ownership.js';
-import { prune } from './prune.js';
 
 /** Call when every reconcile handler has said all that it wants of the object. */
 export async function removeLeftovers(
-  host: Host & { readonly observer: WriteObserver },
   owners: OwnerIndex,
   config: WatchedKind,
   object: KubeObject,
   writes: Writes,
 ): Promise<void> {
+  const { host } = owners;
   const { prefix } = host.settings;
   const { uid } = object.metadata;
   const resource = resourceName(config.kind);
@@ -47,8 +46,7 @@ export async function removeLeftovers(
       log.info(`Removed from ${idOf(kind, ref)} the fields that only ${former.id} had set: no handler has that id now`);
     }
     if (!annotations || isApplied(annotations, latest.metadata.annotations)) return;
-    const { resourceVersion } = latest.metadata;
-    await owners.ownership.patch(kind, latest, { metadata: { resourceVersion, annotations } }, writes);
+    await owners.ownership.patch(kind, latest, annotating(latest, annotations), writes);
   };
 
   for (const id of formerIds) {

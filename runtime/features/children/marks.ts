@@ -1,8 +1,9 @@
 // The labels and annotations by which a child is known. Nothing here makes a request.
 import { BoundedMap } from '../../common/bounded-map.js';
 import { digest, fieldManagerOf, fieldManagersOf, ownerLabel } from '../../common/names.js';
-import { isObject, own } from '../../diff/json.js';
+import { isObject, type JsonObject, own } from '../../diff/json.js';
 import type { Owner } from '../../handlers/context.js';
+import { objectIn } from '../../kube/api-error.js';
 import { isApplyBy, type ManagedFieldsEntry, managedFieldsOf } from '../../kube/managed-fields.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../../kube/object.js';
 import { isCopy, type RecordType } from '../../state/copies.js';
@@ -91,12 +92,8 @@ export const isCreationBy = (entry: ManagedFieldsEntry, managers: readonly strin
   fieldsAt(entry.fieldsV1, ['metadata', 'labels', ownerLabel(prefix)].map(stepOf)) !== undefined;
 
 export function parsed<T>(text: string | undefined, isValid: (value: unknown) => value is T): T | undefined {
-  try {
-    const value: unknown = text && JSON.parse(text);
-    return isValid(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
+  const value: unknown = text && objectIn(text);
+  return isValid(value) ? value : undefined;
 }
 
 export function isOwner(value: unknown): value is Owner {
@@ -185,6 +182,11 @@ export function whyKept(child: KubeObject, prefix: string): string | undefined {
   const asks = asksOn(child);
   return asks.every(({ dropped }) => dropped) ? asks.find((ask) => ask.prefix === prefix && ask.kept)?.kept : undefined;
 }
+
+/** A merge patch, which fails with 409 if the child has changed since. */
+export const annotating = ({ metadata: { resourceVersion } }: KubeObject, annotations: JsonObject): JsonObject => ({
+  metadata: { resourceVersion, annotations },
+});
 
 /** The annotations by which these asks are dropped. */
 export function dropping(asks: readonly PlacedAsk[], kept?: string): Record<string, string> {

@@ -1,9 +1,9 @@
 import { BoundedMap } from '../../common/bounded-map.js';
 import { Multimap } from '../../common/multimap.js';
 import { ownerLabel } from '../../common/names.js';
+import type { HandlerHost } from '../../context/host.js';
 import type { Owner } from '../../handlers/context.js';
 import type { WatchedKind } from '../../handlers/definition.js';
-import type { Host } from '../../handlers/host.js';
 import { kindKey, resourceName, type SomeKind } from '../../kube/kind.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../../kube/object.js';
 import { reportCopy } from '../../state/copies.js';
@@ -43,7 +43,7 @@ export class OwnerIndex {
   readonly #leftAt = new BoundedMap<string, number>(MOST_REMEMBERED);
 
   constructor(
-    readonly host: Host,
+    readonly host: HandlerHost,
     private readonly caches: ReadonlyMap<string, Cache>,
   ) {
     this.ownership = new Ownership(host, caches);
@@ -89,7 +89,7 @@ export class OwnerIndex {
     return [...asksOn(child), ...(child.metadata.ownerReferences ?? [])].some((other) => other.uid === uid);
   }
 
-  /** Those of one kind that any handler has asked for, for the object with this uid. */
+  /** Those of one kind that any handler has asked for, for the object with this uid, in the order of their keys. */
   madeFor(uid: string, kind: SomeKind): KubeObject[] {
     const { prefix } = this.host.settings;
     const made = this.#children.get(uid).filter((it) => it.by && kindKey(it.kind) === kindKey(kind));
@@ -97,10 +97,8 @@ export class OwnerIndex {
     // What the object has left to another is no longer its own.
     const isOurs = (ask: PlacedAsk): boolean =>
       ask.prefix === prefix && ask.uid === uid && Boolean(!ask.dropped || ask.kept);
-    return [...refs.keys()]
-      .sort()
-      .flatMap((key) => this.read(kind, refs.get(key) as ObjectRef) ?? [])
-      .filter((child) => !child.metadata.deletionTimestamp && asksOn(child).some(isOurs));
+    const children = [...refs.values()].flatMap((ref) => this.read(kind, ref) ?? []);
+    return children.filter((child) => !child.metadata.deletionTimestamp && asksOn(child).some(isOurs));
   }
 
   madeBy(handlerId: string, uid: string): Made[] {

@@ -10,15 +10,14 @@ import { logFor } from '../../telemetry/log.js';
 import { type Child, type Input, idOf, titleOf } from './child.js';
 import { ownerUidOf } from './claims.js';
 import { type Deleter, deleteChild, MOST_TRIES } from './deletions.js';
-import { answered, type RunView } from './evidence.js';
+import { answered } from './evidence.js';
 import { immutableFields } from './immutable.js';
 import { applyOverObstacles } from './obstacles.js';
 import { type ChildFacts, type ChildStep, guarded, nextChildStep } from './plan.js';
-import { digestOfStatus, hasUndatedStatus, waitingFor } from './status.js';
+import { digestOfStatus, hasUndatedStatus, waitingFor } from './wait.js';
 import { digestOf, ensuredOf } from './wanted.js';
 
-export interface Caller extends Deleter {
-  readonly run: RunView;
+export interface Caller extends Required<Deleter> {
   /** It writes as the handler. */
   readonly api: Api;
 }

@@ -20,7 +20,7 @@ import { type Child, type Input, titleOf } from './child.js';
 import { type Binding, claimOn, isBoundAs, isRemote, type Maker, nameOf, ownerUidOf, takeBackPatch } from './claims.js';
 import { holdsAll } from './drift.js';
 import { objections } from './immutable.js';
-import { childRecord, isCreationBy, isRetained, remoteOwnerOf, retainerOf } from './marks.js';
+import { annotating, childRecord, isCreationBy, isRetained, remoteOwnerOf, retainerOf } from './marks.js';
 import type { Placed } from './sentinels.js';
 import { type Deletion, type Evidence, type Question, verdictOn } from './verdict.js';
 import { liveMarkOf, makerOf, markAfter, type Wanted, wantedOf } from './wanted.js';
@@ -185,7 +185,7 @@ function noteEnsure(child: Child, live: KubeObject, { blocks }: Binding): ChildS
   const { key, mark } = liveMarkOf(child.author, live);
   const next = markAfter(child, mark);
   if (saysTheSame(mark, next)) return undefined;
-  return { type: 'mark', patch: { metadata: { resourceVersion, annotations: { [key]: JSON.stringify(next) } } } };
+  return { type: 'mark', patch: annotating(live, { [key]: JSON.stringify(next) }) };
 }
 
 /** A new `keep`, or a `disposable` that is taken back, must hold even if the server then refuses the apply. */
@@ -200,8 +200,7 @@ function protect(child: Child, live: KubeObject): ChildStep | undefined {
   const disposable = child.disposable ? last.disposable : undefined;
   if (keep === last.keep && disposable === last.disposable) return undefined;
   const safer = withAsks(mark, asks.with(asks.indexOf(last), { ...last, keep, disposable }));
-  const { resourceVersion } = live.metadata;
-  return { type: 'tie', patch: { metadata: { resourceVersion, annotations: { [key]: JSON.stringify(safer) } } } };
+  return { type: 'tie', patch: annotating(live, { [key]: JSON.stringify(safer) }) };
 }
 
 function apply(child: Child, input: Input, live: KubeObject, known: ChildFacts, binding: Binding): ChildStep {

@@ -6,6 +6,7 @@ import { type Child, titleOf } from './child.js';
 import { nameOf } from './claims.js';
 import { holdsData, isDisposable, tiesClaims } from './data.js';
 import {
+  annotating,
   asksOn,
   damagedMarkOn,
   dropping,
@@ -98,15 +99,12 @@ export function verdictOn(child: KubeObject, prefix: string, occasion: Occasion,
 
 /** The merge patch by which a child that stays remembers the verdict, so that it is told once. */
 export function patchFor(child: KubeObject, prefix: string, verdict: Verdict): JsonObject | undefined {
-  const patch = (annotations: JsonObject): JsonObject => ({
-    metadata: { resourceVersion: child.metadata.resourceVersion, annotations },
-  });
-  if (verdict.type === 'withdraw') return patch(dropping(verdict.asks));
-  if (verdict.type === 'keep') return patch(dropping(verdict.asks, verdict.because));
+  if (verdict.type === 'withdraw') return annotating(child, dropping(verdict.asks));
+  if (verdict.type === 'keep') return annotating(child, dropping(verdict.asks, verdict.because));
   if (verdict.type !== 'release') return undefined;
   const asks = verdict.isAskedFor ? [] : asksOn(child).filter((ask) => ask.prefix === prefix);
   // As the garbage collector does by removing an owner reference.
-  return patch({ ...dropping(asks, verdict.because), [remoteOwnerAnnotation(prefix)]: null });
+  return annotating(child, { ...dropping(asks, verdict.because), [remoteOwnerAnnotation(prefix)]: null });
 }
 
 export const isOrphaning = ({ metadata }: KubeObject): boolean =>

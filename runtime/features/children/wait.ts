@@ -1,21 +1,53 @@
 import { UserError } from '../../common/errors.js';
 import { clone, isObject } from '../../diff/json.js';
 import type { ChildOptions } from '../../handlers/context.js';
+import { WaitingError } from '../../handlers/failure.js';
 import { resourceOf } from '../../kube/api.js';
-import type { Client } from '../../kube/client.js';
 import { resourceName } from '../../kube/kind.js';
+import { managedFieldsOf } from '../../kube/managed-fields.js';
 import { type KubeObject, keyOf } from '../../kube/object.js';
+import { NotReadyError, UnwatchedNotReadyError } from './calls.js';
 import type { Child } from './child.js';
-import { NotReadyError, UnwatchedNotReadyError } from './not-ready.js';
 import type { OwnerIndex } from './owners.js';
 import { conditionOf, failsIn, isStale, type Judged, type Readiness, readiness, unseen, waiting } from './readiness.js';
-import { digestOfStatus, recheckOf, waitingFor } from './status.js';
+import { digestOf } from './wanted.js';
 
 type Test = Exclude<ChildOptions['wait'], boolean | undefined>;
 
+export const RECHECK_UNWATCHED = 10_000;
+
+/** Whether it has a `Ready` condition, and nothing that says for which generation. A Pod's is of its containers. */
+export function hasUndatedStatus(object: Judged): boolean {
+  const ready = conditionOf(object, 'Ready');
+  const observed = ready?.observedGeneration ?? object.status?.observedGeneration;
+  return Boolean(ready) && object.apiVersion !== 'v1' && !/^-?\d+$/.test(String(observed));
+}
+
+/** With the times of its writes, since a status may change and come back to what it was. */
+export const digestOfStatus = (object: Judged): string =>
+  digestOf([
+    object.status,
+    managedFieldsOf(object)?.flatMap(({ subresource, time }) => (subresource === 'status' ? time : [])),
+  ]);
+
+/** How soon to look at a child again, which is never if its next change wakes the handler for this object. */
+function recheckOf(owners: OwnerIndex, { kind, ref, waiter }: Child, live: KubeObject): number {
+  // A selector or the operator's namespaces may leave it out, and a shared one names only one of its objects.
+  const isWatched = owners.cacheOf(kind)?.snapshot(keyOf(ref))?.uid === live.metadata.uid;
+  return isWatched && waiter && owners.names(live, waiter) ? Infinity : RECHECK_UNWATCHED;
+}
+
+export const waitingFor = (
+  owners: OwnerIndex,
+  child: Child,
+  live: KubeObject,
+  why: string,
+  atMost = Infinity,
+): WaitingError =>
+  new WaitingError(`for ${live.kind} ${keyOf(child.ref)}: ${why}`, Math.min(atMost, recheckOf(owners, child, live)));
+
 /** Gives the child that `write` makes if it is ready, and otherwise throws what ends the run. */
 export async function wait(
-  client: Client,
   owners: OwnerIndex,
   child: Child,
   until: true | Test,
@@ -25,7 +57,7 @@ export async function wait(
   if (until !== true && typeof until !== 'function') throw new UserError(`${place} must be true or a function`);
   if (!child.waiter)
     throw new UserError(`${place} needs on.reconcile with that kind in owns, or nothing would run the handler again`);
-  const { statusSubresource } = await resourceOf(client, child.kind).resolve();
+  const { statusSubresource } = await resourceOf(owners.host.client, child.kind).resolve();
   const live = await write();
   const patience = failsIn(live, Date.now());
   const { ready, failed, message } =
