@@ -1,8 +1,7 @@
 import { handlersOf } from '../../handlers/definition.js';
 import type { ChangeHandler, ReconcileHandler } from '../../handlers/handler.js';
 import type { Core, Parts } from '../../seams.js';
-import { bindTrigger } from './trigger.js';
-import { connectOptional, connectWatches } from './watches.js';
+import { bindTrigger, connectOptional, connectWatches } from './watches.js';
 
 export function plug({ caches, status }: Core): Parts {
   const unbinds: (() => void)[] = [];

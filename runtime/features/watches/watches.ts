@@ -2,7 +2,9 @@ import type { Caches } from '../../controller/caches.js';
 import type { KindPort } from '../../controller/kind-context.js';
 import type { ReconcileHandler } from '../../handlers/handler.js';
 import { kindKey, resourceName, type SomeKind } from '../../kube/kind.js';
-import { type KubeObject, keyOf } from '../../kube/object.js';
+import { type KubeObject, keyOf, type ObjectRef } from '../../kube/object.js';
+import { TRIGGER } from '../../plan/reconcile.js';
+import type { Status } from '../../seams.js';
 import { fingerprint } from '../../state/bookkeeping.js';
 import type { Cache } from '../../watch/cache.js';
 import { asksOn } from '../children/marks.js';
@@ -18,8 +20,7 @@ export function connectWatches(controller: KindPort, handler: Watcher, caches: C
       if (narrower && versions.every((version) => narrower.selects(version))) return;
       // Metadata does not show what else has changed.
       if (before && !gone && !cache.scope.metadataOnly && fingerprint(before) === fingerprint(object)) return;
-      const keys = new Set(concerned(versions));
-      for (const key of keys)
+      for (const key of new Set(concerned(versions)))
         controller.wake(key, handler.id, gone ? undefined : `${snapshot.uid}@${snapshot.resourceVersion}`);
     });
   const connect = (kind: SomeKind, unselected: boolean, concerned: Concerned): void => {
@@ -40,6 +41,16 @@ export function connectOptional(controller: KindPort, handler: ReconcileHandler,
       if (!named.includes(name) && !caches.hasAsked(handler, cache.kind)) return;
       for (const { key } of controller.cache.snapshots()) controller.wake(key, handler.id, undefined);
     });
+}
+
+/** Makes the handler's `trigger` reach this operator. The result takes that away, so that the handler can be started again. */
+export function bindTrigger(port: KindPort, { id, triggers }: ReconcileHandler, status: Status): () => void {
+  const trigger = (ref: ObjectRef): void =>
+    port.handles(keyOf(ref))
+      ? port.wake(keyOf(ref), id, TRIGGER)
+      : status.gate.forward?.([resourceName(port.config.kind), id, keyOf(ref)]);
+  triggers.add(trigger);
+  return () => triggers.delete(trigger);
 }
 
 function ownersOf(child: KubeObject, { cache, host }: KindPort): string[] {
