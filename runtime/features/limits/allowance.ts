@@ -4,8 +4,8 @@ import type { Quota } from '../../handlers/limit.js';
 
 /** One handler's wish to run for one object. */
 export interface Waiter {
-  /** As in `default/a`. */
-  readonly key: string;
+  /** Its own among all, and it starts with its object's key, as in `default/a`. */
+  readonly name: string;
   /** Told that its turn has come. False if it cannot run now, and lets the next go first. */
   offer(): boolean;
 }
@@ -13,8 +13,7 @@ export interface Waiter {
 /** What one limit allows for one key. Room is kept for a waiter from its offer until it starts or leaves. */
 export class Allowance {
   readonly #line = new FairLine();
-  /** All that have joined, with their names in the line. */
-  readonly #names = new Map<Waiter, string>();
+  /** All that have joined. */
   readonly #byName = new Map<string, Waiter>();
   /** Those that have let others go first, and are ready again. */
   readonly #first = new Line<Waiter>();
@@ -23,7 +22,6 @@ export class Allowance {
   /** When the runs of the last period started, oldest first. */
   readonly #starts: number[] = [];
   #running = 0;
-  #serial = 0;
   #alarm: { readonly time: number; cancel(): void } | undefined;
 
   /** `onUnused` is called when a new one would do the same. */
@@ -41,10 +39,8 @@ export class Allowance {
   }
 
   join(waiter: Waiter): void {
-    const name = `${waiter.key} ${this.#serial++}`;
-    this.#names.set(waiter, name);
-    this.#byName.set(name, waiter);
-    this.#line.add(name);
+    this.#byName.set(waiter.name, waiter);
+    this.#line.add(waiter.name);
     this.#serve();
   }
 
@@ -61,10 +57,9 @@ export class Allowance {
   }
 
   leave(waiter: Waiter): void {
-    const name = this.#names.get(waiter) ?? '';
-    this.#line.delete(name);
-    this.#byName.delete(name);
-    for (const place of [this.#names, this.#first, this.#offered, this.#aside]) place.delete(waiter);
+    this.#line.delete(waiter.name);
+    this.#byName.delete(waiter.name);
+    for (const place of [this.#first, this.#offered, this.#aside]) place.delete(waiter);
     this.#serve();
   }
 
@@ -97,7 +92,7 @@ export class Allowance {
       (waiter.offer() ? this.#offered : this.#aside).add(waiter);
     }
     this.#serveAt((this.#starts[0] ?? Infinity) + period);
-    if (this.#names.size + this.#running + this.#starts.length === 0) this.onUnused();
+    if (this.#byName.size + this.#running + this.#starts.length === 0) this.onUnused();
   }
 
   #serveAt(time: number): void {

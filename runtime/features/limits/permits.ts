@@ -16,6 +16,8 @@ interface Place extends Waiter {
   isAsked: boolean;
 }
 
+let serial = 0;
+
 function limitKeyOf({ key }: LimitRule, object: KubeObject): string {
   let value: unknown;
   try {
@@ -105,7 +107,7 @@ export class ObjectPermits implements Permits {
   #join(handler: ObjectHandler, { quota }: LimitRule, limitKey: string, uid: string): Place {
     const { key } = this;
     const place: Place = {
-      key,
+      name: `${key} ${serial++}`,
       limitKey,
       allowance: this.allowances.of(quota, limitKey),
       subject: { area: 'limit', uid, handler: handler.id, resource: kindKey(handler.kind), key },

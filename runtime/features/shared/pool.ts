@@ -1,4 +1,3 @@
-import { deferred } from '../../common/async.js';
 import { messageWithCauses } from '../../common/errors.js';
 import { formatDuration, LONGEST_TIMER, settlesWithin } from '../../common/time.js';
 import { SecretValues } from '../../handlers/secret-values.js';
@@ -52,22 +51,16 @@ export class Pool {
     entry.holders.add(secrets);
     if (entry.isOpen) return entry.value;
 
-    const aborted = deferred();
-    const onAbort = (): void => aborted.resolve();
-    signal?.addEventListener('abort', onAbort);
-    try {
-      await Promise.race([entry.value, aborted.promise]);
-    } catch (error) {
+    const opening = entry.value.catch((error) => {
       // The error stays as it is, for the handler to tell by its class or code. It may quote any part of the key.
       secrets.addTexts(key.texts);
       throw error;
-    } finally {
-      signal?.removeEventListener('abort', onAbort);
-    }
+    });
+    await settlesWithin(opening, Infinity, signal);
     // It may hang for ever, and runs that overlap would never all have left it. So the next begins another.
     if (!entry.isOpen) this.#forget(entry);
     signal?.throwIfAborted();
-    return entry.value;
+    return opening;
   }
 
   /** What a run still holds is closed when that ends. */
