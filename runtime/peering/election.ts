@@ -28,7 +28,6 @@ export class Election implements Gate {
   /** The free Lease as it was before the caches were filled. */
   #versionAtStart: string | undefined;
   #news = new AbortController();
-  #reported = '';
 
   constructor(
     private readonly host: Host,
@@ -118,7 +117,7 @@ export class Election implements Gate {
         await this.#release();
       const { leader } = this.roster;
       const active = leader?.startsWith(GROUP) ? 'replicas with sharding are' : `${leader} is`;
-      if (!isStopping) this.#report(`Standing by: ${obstacle ?? `${active} active`}`);
+      if (!isStopping) this.#presence.say(`Standing by: ${obstacle ?? `${active} active`}`);
     } else if (this.roster.cache.isSynced) await this.#acquire();
   }
 
@@ -133,7 +132,7 @@ export class Election implements Gate {
     const origin = { isTakeover, since, inherited: checkpointsOn(lock) };
     const term: Term = new Term(this.#renewals.isInTime, origin, () => this.#renewals.next(term, this.#news));
     this.#term = this.#lastTerm = term;
-    this.#report(`Active as ${this.roster.identity}`);
+    this.#presence.say(`Active as ${this.roster.identity}`);
     this.work.begin([term]);
   }
 
@@ -155,7 +154,7 @@ export class Election implements Gate {
   #endTerm(): void {
     this.#renewals.stop();
     this.#term = this.#handingOver = undefined;
-    this.#reported = '';
+    this.#presence.lastSaid = '';
     this.#news.abort();
   }
 
@@ -192,10 +191,5 @@ export class Election implements Gate {
     );
     if (!isWritten) this.#news.abort();
     return isWritten;
-  }
-
-  #report(message: string): void {
-    if (message !== this.#reported) this.host.log.info(message);
-    this.#reported = message;
   }
 }

@@ -18,6 +18,7 @@ export interface Messages {
 /** This replica among its peers. It keeps a Lease of its own, by which the others know its priority. */
 export class Presence {
   readonly scope: string;
+  lastSaid = '';
   readonly #warnedOf = new Set<string>();
 
   constructor(
@@ -40,6 +41,12 @@ export class Presence {
     if (isPaused(this.roster.lock)) return 'the operator is paused';
     const higher = this.roster.peers.find(({ priority }) => priority > this.host.settings.priority);
     return higher && `${higher.identity} has priority ${higher.priority}`;
+  }
+
+  /** Logs where this replica stands, unless that is no news. */
+  say(message: string, level: 'info' | 'warn' = 'info'): void {
+    if (message !== this.lastSaid) this.host.log[level](message);
+    this.lastSaid = message;
   }
 
   /** Renews the Lease until `stopping` is aborted, and then deletes it. */

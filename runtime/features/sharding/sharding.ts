@@ -66,7 +66,6 @@ export class Sharding implements Gate {
   #heartbeat = 0;
   #isStopping = false;
   #news = new AbortController();
-  #reported = '';
 
   constructor(
     private readonly host: Host,
@@ -227,7 +226,7 @@ export class Sharding implements Gate {
       // A term also ends by itself, when it finds its time up.
       term.over.addEventListener('abort', () => {
         if (held.stage !== 'active' || this.host.signal.aborted) return;
-        this.#report('warn', `Stopped handling: ${messageOf(term.over.reason)}`);
+        this.#presence.say(`Stopped handling: ${messageOf(term.over.reason)}`, 'warn');
         // Only once its tasks have been told to stop can it wait for them.
         queueMicrotask(() => this.#drain(slot, held, term.over.reason));
       });
@@ -306,14 +305,9 @@ export class Sharding implements Gate {
     const why = this.#whyStandingBy;
     const { slots } = this;
     if (this.#isStopping || stages.some((stage) => stage !== 'active')) return;
-    if (why) this.#report('info', `Standing by: ${why}`);
+    if (why) this.#presence.say(`Standing by: ${why}`);
     else if (slots > 0 && slots === stages.length)
-      this.#report('info', `Active as ${this.roster.identity}, with ${slots} of ${SLOTS} slots`);
-  }
-
-  #report(level: 'info' | 'warn', message: string): void {
-    if (message !== this.#reported) this.host.log[level](message);
-    this.#reported = message;
+      this.#presence.say(`Active as ${this.roster.identity}, with ${slots} of ${SLOTS} slots`);
   }
 
   #warnOfTriggers(count: number): void {
