@@ -56,7 +56,7 @@ export class Collector {
 
   begin(terms: Terms): void {
     this.owners.applied.clear();
-    this.owners.ownership.sentinels.forget();
+    this.owners.sentinels.forget();
     for (const term of terms) {
       const { closing, covers } = term;
       this.#terms.set(term.slot, term);
@@ -86,7 +86,7 @@ export class Collector {
   }
 
   #onOwnerChange(cache: Cache, { object, gone, previous, listed, snapshot }: CacheChange<KubeObject>): void {
-    const { cascades } = this.owners.ownership;
+    const { cascades } = this.owners;
     const { key, uid, ahead } = snapshot;
     if (isOrphaning(object)) cascades.set(uid, 'orphan');
     if (!gone && !object.metadata.deletionTimestamp) {
@@ -115,8 +115,9 @@ export class Collector {
     const ownerRef = awaited ?? remote;
     if (ownerRef) this.#followed.set(id, { cache, ref: { name, namespace }, ownerKey: keyOf(ownerRef), failures: 0 });
     else this.#followed.delete(id);
-    if (this.#mayTend(id)) this.#queue.add(id);
-    else this.#forget(id);
+    if (this.#mayTend(id)) return void this.#queue.add(id);
+    this.#queue.addAt(id, Infinity);
+    this.owners.host.reports.clear({ area: 'cleanup', key: id });
   }
 
   #check(id: string): void {
@@ -126,11 +127,6 @@ export class Collector {
   #mayTend(id: string): boolean {
     const key = this.#followed.get(id)?.ownerKey;
     return key !== undefined && this.#terms.of(key)?.mayHandle(key) === true;
-  }
-
-  #forget(id: string): void {
-    this.#queue.addAt(id, Infinity);
-    this.owners.host.reports.clear({ area: 'cleanup', key: id });
   }
 
   async #work(id: string): Promise<void> {
@@ -164,39 +160,38 @@ export class Collector {
 
   async #collect(kind: SomeKind, live: KubeObject, owner: RemoteOwner, writes: Writes): Promise<number> {
     const { owners } = this;
-    const { ownership } = owners;
-    const seenCascade = ownership.cascades.get(owner.metadata.uid);
-    const isWatched = ownership.cachesWith(owner).length > 0;
+    const seenCascade = owners.cascades.get(owner.metadata.uid);
+    const isWatched = owners.cachesWith(owner).length > 0;
     if (!isWatched || seenCascade === 'orphan') {
       // The owner's namespace may have gone with it, and the operator may post no Event about a cluster-scoped object.
       const about = live.metadata.namespace === undefined ? owner : live;
       const { evidence } = await settle({ owners, writes, about }, kind, live, { type: 'collect' }, { seenCascade });
       if (evidence.owner !== 'there') return Infinity;
     }
-    if (!seenCascade && (await ownership.sentinels.place(owner, writes)) === true && !owner.hasSentinel) {
+    if (!seenCascade && (await owners.sentinels.place(owner, writes)) === true && !owner.hasSentinel) {
       const annotations = { [remoteOwnerAnnotation(owners.host.settings.prefix)]: ownerText(owner, true) };
-      await ownership.patch(kind, live, annotating(live, annotations), writes);
+      await owners.patch(kind, live, annotating(live, annotations), writes);
     }
     return isWatched ? Infinity : RECHECK_OWNER;
   }
 
   async #offer(kind: SomeKind, live: KubeObject, awaited: Omit<Maker, 'uid'>, writes: Writes): Promise<void> {
-    const { ownership, host } = this.owners;
-    const { prefix } = host.settings;
-    const owner = ownership.cacheNamed(awaited.resource)?.read(awaited);
+    const { owners } = this;
+    const { prefix } = owners.host.settings;
+    const owner = owners.cacheNamed(awaited.resource)?.read(awaited);
     if (!owner) return;
     const maker = { ...awaited, uid: owner.metadata.uid };
     if (claimOn(live, owner, maker, prefix, false) !== 'former') return;
-    const known = { isOrphaning: ownership.isOrphaning, owners: { [maker.uid]: await ownership.presenceOf(owner) } };
+    const known = { isOrphaning: owners.isOrphaning, owners: { [maker.uid]: await owners.presenceOf(owner) } };
     const binding = {
-      blocks: ownership.blocks({ kind, owner }),
+      blocks: owners.blocks({ kind, owner }),
       retains: isRetained(live),
       hasSentinel: false,
     };
     const step = takeOver({ prefix, maker, owner, input: undefined }, live, known, binding);
     if (step?.type !== 'tie') return;
-    await ownership.tie({ kind, owner }, live, step, writes).catch((error) => {
-      if (!binding.blocks || !ownership.noteRefusal({ kind, owner }, error)) throw error;
+    await owners.tie({ kind, owner }, live, step, writes).catch((error) => {
+      if (!binding.blocks || !owners.noteRefusal({ kind, owner }, error)) throw error;
       return this.#offer(kind, live, awaited, writes);
     });
   }

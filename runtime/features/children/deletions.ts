@@ -80,7 +80,7 @@ async function carryOut(deleter: Deleter, kind: SomeKind, live: KubeObject, verd
   const { owners, writes, about } = deleter;
   const patch = patchFor(live, owners.host.settings.prefix, verdict);
   if (!patch || !('because' in verdict)) return;
-  await owners.ownership.patch(kind, live, patch, writes);
+  await owners.patch(kind, live, patch, writes);
   const message = `${titleOf(live)} stays, because ${verdict.because}`;
   if (verdict.type === 'withdraw' || (verdict.type === 'release' && verdict.isAskedFor))
     owners.host.reports.tell({ level: 'info', message }, about as KubeObject);

@@ -33,7 +33,6 @@ export async function answered(
   evidence: Evidence,
   run?: RunView,
 ): Promise<Evidence> {
-  const { ownership } = owners;
   switch (question.about) {
     case 'isCurrent':
       return { ...evidence, isCurrent: run !== undefined && (await isCurrent(owners, run)) };
@@ -43,11 +42,11 @@ export async function answered(
       return { ...evidence, dependents: await dependentsOf(owners, child) };
     case 'owner': {
       const ask = asksOn(child).find(({ uid }) => uid === question.owner.metadata.uid);
-      const live = await ownership.read(question.owner, ask && resourceIn(ask));
+      const live = await owners.readOwner(question.owner, ask && resourceIn(ask));
       return { ...evidence, owner: live ? (isOrphaning(live) ? 'orphaning' : 'there') : 'gone' };
     }
     case 'sentinel':
-      return { ...evidence, sentinel: await ownership.sentinels.read(question.owner) };
+      return { ...evidence, sentinel: await owners.sentinels.read(question.owner) };
   }
 }
 
@@ -59,7 +58,7 @@ async function isCurrent(owners: OwnerIndex, { object, ownPatches, startedAt }: 
     if (missed)
       throw new TemporaryError(`No child is deleted while the function of the index ${id} fails for ${missed}`);
   }
-  const cache = owners.ownership.cachesWith(object).find(({ kind }) => kind.apiVersion === object.apiVersion);
+  const cache = owners.cachesWith(object).find(({ kind }) => kind.apiVersion === object.apiVersion);
   if (!cache || owners.hasMissedNamespace(startedAt)) return false;
   const found = await cache.resource.get(object.metadata);
   if (found?.metadata.uid !== object.metadata.uid || found.metadata.deletionTimestamp) return false;
@@ -69,9 +68,9 @@ async function isCurrent(owners: OwnerIndex, { object, ownPatches, startedAt }: 
 }
 
 /** By name: a restored object has another uid, and may not have asked yet. */
-async function isGone({ ownership }: OwnerIndex, of: string): Promise<boolean> {
+async function isGone(owners: OwnerIndex, of: string): Promise<boolean> {
   const maker = makerIn(of);
-  const cache = ownership.cacheNamed(maker.resource);
+  const cache = owners.cacheNamed(maker.resource);
   if (!cache?.serves(maker.namespace) || cache.snapshot(keyOf(maker))) return false;
   return (await confirmedGet(cache.resource, maker)) === undefined;
 }
@@ -89,7 +88,7 @@ async function dependentsOf(owners: OwnerIndex, child: KubeObject): Promise<Kube
     const hasSets = all.some(({ metadata }) => metadata.ownerReferences?.some(({ kind }) => kind === 'StatefulSet'));
     const sets = new Map((hasSets ? await list(StatefulSet) : []).map((set) => [set.metadata.uid, set]));
     const find = ({ name, uid }: OwnerReference, { metadata }: KubeObject): KubeObject | undefined =>
-      sets.get(uid) ?? owners.ownership.cachedAs({ name, uid, namespace: metadata.namespace });
+      sets.get(uid) ?? owners.cachedAs({ name, uid, namespace: metadata.namespace });
     claims.push(...all.filter((claim) => mayHangFrom(claim, members, find)));
   }
   return [...members.slice(1), ...claims];

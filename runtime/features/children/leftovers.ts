@@ -46,7 +46,7 @@ export async function removeLeftovers(
       log.info(`Removed from ${idOf(kind, ref)} the fields that only ${former.id} had set: no handler has that id now`);
     }
     if (!annotations || isApplied(annotations, latest.metadata.annotations)) return;
-    await owners.ownership.patch(kind, latest, annotating(latest, annotations), writes);
+    await owners.patch(kind, latest, annotating(latest, annotations), writes);
   };
 
   for (const id of formerIds) {

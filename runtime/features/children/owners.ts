@@ -25,9 +25,8 @@ const MOST_REMEMBERED = 10_000;
 const isFormer = ({ queued, background, events }: WatchedKind, { by }: Made): boolean =>
   by !== undefined && ![queued, background, events].some((list) => list.some(({ id }) => id === by));
 
-/** Knows which cached objects are whose children. */
-export class OwnerIndex {
-  readonly ownership: Ownership;
+/** Also knows which cached objects are whose children. */
+export class OwnerIndex extends Ownership {
   readonly pacer = new WritePacer();
   /** By child and field manager, the digest of the last apply, where admission has changed a Secret's values. */
   readonly applied = new BoundedMap<string, string>(MOST_REMEMBERED);
@@ -42,11 +41,8 @@ export class OwnerIndex {
   /** When each namespace's objects last left the caches, because it was no longer selected. */
   readonly #leftAt = new BoundedMap<string, number>(MOST_REMEMBERED);
 
-  constructor(
-    readonly host: HandlerHost,
-    private readonly caches: ReadonlyMap<string, Cache>,
-  ) {
-    this.ownership = new Ownership(host, caches);
+  constructor(host: HandlerHost, caches: ReadonlyMap<string, Cache>) {
+    super(host, caches);
     for (const cache of caches.values()) {
       cache.onChange((change) => this.#onChange(cache, change));
       cache.ofChildren.onChange((change) => this.#onChildChange(cache.kind, change));

@@ -1,7 +1,7 @@
 import { BoundedMap } from '../../common/bounded-map.js';
+import type { HandlerHost } from '../../context/host.js';
 import type { JsonObject } from '../../diff/json.js';
 import type { Owner } from '../../handlers/context.js';
-import type { Host } from '../../handlers/host.js';
 import { confirmedGet } from '../../kube/absence.js';
 import { createApi, resourceOf } from '../../kube/api.js';
 import { hasCode } from '../../kube/api-error.js';
@@ -32,8 +32,8 @@ export class Ownership {
   readonly #refusedUntil = new Map<string, number>();
 
   constructor(
-    private readonly host: Host,
-    private readonly caches: ReadonlyMap<string, Cache>,
+    readonly host: HandlerHost,
+    protected readonly caches: ReadonlyMap<string, Cache>,
   ) {
     this.sentinels = new Sentinels(host, async (owner) => (await this.presenceOf(owner)) === 'live');
   }
@@ -97,7 +97,7 @@ export class Ownership {
   }
 
   /** That very object as the server has it now, or undefined if it is gone. `resource` is its kind's name, if known. */
-  async read({ apiVersion, kind: name, metadata }: Owner, resource?: string): Promise<KubeObject | undefined> {
+  async readOwner({ apiVersion, kind: name, metadata }: Owner, resource?: string): Promise<KubeObject | undefined> {
     // Any version will do: the one that a child names may no longer be served.
     const [, group = ''] = apiVersion.split('/').reverse();
     const isIt = (kind: SomeKind): boolean => kind.group === group && kind.kind === name;
@@ -112,7 +112,7 @@ export class Ownership {
   }
 
   async presenceOf(owner: Owner): Promise<NonNullable<ChildFacts['owners']>[string]> {
-    const live = await this.read(owner).catch((error) => {
+    const live = await this.readOwner(owner).catch((error) => {
       // No right is asked for an owner of a kind that the operator does not watch.
       if (!hasCode(error, 403) || this.cachesWith(owner).length > 0) throw error;
       return owner as KubeObject;

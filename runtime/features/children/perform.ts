@@ -58,8 +58,8 @@ export class ChildPerformer {
       const known: ChildFacts = {
         ...this.#found,
         isEnsured,
-        isOrphaning: owners.ownership.isOrphaning,
-        blocks: owners.ownership.blocks(child),
+        isOrphaning: owners.isOrphaning,
+        blocks: owners.blocks(child),
         lastOwner: live && owners.formerOwnerOf(live),
         appliedDigest: live && owners.applied.get(this.#idOfApply(live)),
       };
@@ -76,7 +76,7 @@ export class ChildPerformer {
       try {
         this.#found = { ...this.#found, ...(await this.#take(step, live as KubeObject)) };
       } catch (error) {
-        if (known.blocks && owners.ownership.noteRefusal(child, error)) continue;
+        if (known.blocks && owners.noteRefusal(child, error)) continue;
         const isOutdated =
           hasCode(error, 409) ||
           (live && isMissing(error)) ||
@@ -92,14 +92,13 @@ export class ChildPerformer {
   async #take(step: Exclude<ChildStep, { type: 'done' | 'wait' | 'refuse' }>, live: KubeObject): Promise<Found> {
     const { caller, child } = this;
     const { owners, api, writes, run } = caller;
-    const { ownership } = owners;
     switch (step.type) {
       case 'readOwner':
-        return { owners: { ...this.#found.owners, [step.owner.metadata.uid]: await ownership.presenceOf(step.owner) } };
+        return { owners: { ...this.#found.owners, [step.owner.metadata.uid]: await owners.presenceOf(step.owner) } };
       case 'placeSentinel':
-        return { hasSentinel: await ownership.sentinels.place(child.owner, writes) };
+        return { hasSentinel: await owners.sentinels.place(child.owner, writes) };
       case 'tie':
-        this.#live = await ownership.tie(child, live, step, writes);
+        this.#live = await owners.tie(child, live, step, writes);
         return {};
       case 'mark':
       case 'handOverFields':
