@@ -26,8 +26,14 @@ async function costsOf(context, handlers: string, options = '', flags: string[] 
   const root = linkPackages(scratch({ ...projectFiles(handlers, options), ...files }), 'typescript-7');
   expect(await opgen(['build', '--no-image'], root)).toMatchObject({ status: 0 });
   const { sources } = JSON.parse(read(root, 'dist/operator.mjs.map'));
-  // Other features and opgen's exports borrow small parts of these two.
-  const mainFiles = { children: 'plan', admission: 'serve', 'webhook-leftovers': 'feature' };
+  // Other features and opgen's exports borrow small parts of the first two. The others are one file each.
+  const mainFiles = {
+    children: 'plan',
+    admission: 'serve',
+    'webhook-leftovers': 'feature',
+    standalone: 'feature',
+    need: 'feature',
+  };
   const isBundled = (name: string) =>
     sources.some((path) => new RegExp(`/features/${name}/${mainFiles[name] ?? '(?!feature|on[.])'}`).test(path));
 
