@@ -66,6 +66,15 @@ test('an eviction spares a namesake that comes while it is under way', async (co
   expect([await evicted, (await world.read(k8s.Pod, 'a')).metadata.uid]).toEqual([false, namesake.metadata.uid]);
 });
 
+test("a Pod's status can be patched after a call that was the client's first for Pods", async (context) => {
+  const world = await worldOf(context);
+  const { api } = await through(world, context);
+  await world.make(k8s.Pod, 'a', pod);
+  await api.evict({ name: 'missing' });
+  await api.patch(k8s.Pod, { name: 'a' }, { status: { message: 'seen' } });
+  expect((await world.read(k8s.Pod, 'a')).status.message).toBe('seen');
+});
+
 test('scale sets the replicas of any kind with that subresource, and keeps the Scale out of the cache', async (context) => {
   const { api, client, make, read, start } = await worldOf(context);
   const seen = [];

@@ -1,10 +1,11 @@
 import { rejectUnknown, UserError } from '../../common/errors.js';
+import { Pod } from '../../k8s/core.js';
 import { hasCode } from '../../kube/api-error.js';
 import type { ExecOptions, ExecResult } from '../../kube/call-options.js';
 import { keyOf, type ObjectRef } from '../../kube/object.js';
 import { containerOptionNames, maxBytesOf, underSignals } from './container.js';
 import { type Outcome, runCommand, tooMuchOutput } from './exec-run.js';
-import { type CallScope, located, pathOf, pods } from './scope.js';
+import { type CallScope, located, pathOf } from './scope.js';
 
 export async function exec(
   scope: CallScope,
@@ -23,7 +24,7 @@ export async function exec(
   const stdin = options.stdin === undefined ? undefined : Buffer.from(options.stdin);
   const run = { pod: keyOf(ref), stdin, maxBytes: maxBytesOf(options, 'api.exec') };
 
-  const path = await pathOf(scope, pods, pod, 'exec');
+  const path = await pathOf(scope, Pod, pod, 'exec');
   const query = { stdout: true, stderr: true, stdin: stdin !== undefined, container, command };
 
   const outcome = await underSignals([writes?.signal, options.signal], async (signal): Promise<Outcome> => {

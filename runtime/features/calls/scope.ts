@@ -1,17 +1,11 @@
-import type { ApiScope } from '../../kube/api.js';
-import { resourceOf } from '../../kube/api.js';
+import { type ApiScope, resourceOf } from '../../kube/api.js';
 import type { Client } from '../../kube/client.js';
-import { defineKind, type SomeKind } from '../../kube/kind.js';
+import type { SomeKind } from '../../kube/kind.js';
 import type { ObjectRef } from '../../kube/object.js';
 
 export interface CallScope extends ApiScope {
   readonly client: Client;
 }
-
-export const coreKind = (kind: string, plural: string): SomeKind =>
-  defineKind({ group: '', version: 'v1', kind, plural, namespaced: true });
-
-export const pods = coreKind('Pod', 'pods');
 
 export const located = ({ namespace }: CallScope, ref: ObjectRef): ObjectRef => ({
   name: ref.name,

@@ -1,11 +1,10 @@
 import { rejectUnknown, UserError } from '../../common/errors.js';
 import { parseDuration } from '../../common/time.js';
+import { ServiceAccount } from '../../k8s/core.js';
 import { uidIn } from '../../kube/api.js';
 import type { Token, TokenOptions } from '../../kube/call-options.js';
 import type { ObjectRef } from '../../kube/object.js';
-import { type CallScope, coreKind, pathOf } from './scope.js';
-
-const accounts = coreKind('ServiceAccount', 'serviceaccounts');
+import { type CallScope, pathOf } from './scope.js';
 
 export async function token(
   scope: CallScope,
@@ -28,11 +27,11 @@ export async function token(
   const { status } = await scope.client.request<{ status: { token: string; expirationTimestamp: string } }>({
     ...scope.writes,
     method: 'POST',
-    path: await pathOf(scope, accounts, account, 'token'),
+    path: await pathOf(scope, ServiceAccount, account, 'token'),
     body: {
       apiVersion: 'authentication.k8s.io/v1',
       kind: 'TokenRequest',
-      metadata: { uid: uidIn(account, accounts, scope) },
+      metadata: { uid: uidIn(account, ServiceAccount, scope) },
       spec,
     },
   });
