@@ -73,10 +73,6 @@ export class CertificateFiles implements CertificateSource {
     return [...earlier.slice(-EARLIER_AUTHORITIES), ...this.#authorities].join('');
   }
 
-  async isCurrent(): Promise<boolean> {
-    return true;
-  }
-
   async run(consumer: CertificateConsumer): Promise<void> {
     const { reports, log, signal } = this.host;
     const subject = { area: 'certificate', key: this.folder } as const;

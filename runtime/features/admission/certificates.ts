@@ -12,7 +12,7 @@ export interface CertificateSource {
   /** The PEM that a `caBundle` should hold, given what it holds now. */
   bundleFor(present: string): string;
   /** False if another replica may know better, so that a write now could undo its work. */
-  isCurrent(): Promise<boolean>;
+  isCurrent?(): Promise<boolean>;
 }
 
 export interface CertificateConsumer {

@@ -2,15 +2,13 @@ import { messageOf, UserError } from '../../common/errors.js';
 import { clone, isObject, type JsonObject } from '../../diff/json.js';
 import { valueAt, withValueAt } from '../../diff/path.js';
 import { roundingWarner } from '../../diff/unsafe-integers.js';
-import { handlersOf } from '../../handlers/definition.js';
 import type { Host } from '../../handlers/host.js';
-import { resourceName } from '../../kube/kind.js';
 import { keyOf, type MetaInput } from '../../kube/object.js';
-import { Deadline } from './deadline.js';
+import { refuseRounded } from './exact-json.js';
 import { bookkeepingAnnotations } from './exemptions.js';
 import { type Call, Refusal, type Route } from './http.js';
+import { convertersOf } from './manifests.js';
 import type { ConvertHandler } from './on.js';
-import { refuseRounded } from './rounding.js';
 
 /** A whole list can come in one request. */
 const MAX_BYTES = 64 * 2 ** 20;
@@ -52,19 +50,11 @@ const isConvertible = (value: unknown): value is Convertible =>
 
 const nameOf = ({ metadata: { name = '(unnamed)', namespace } }: Convertible): string => keyOf({ name, namespace });
 
-type Converter = (
-  object: Convertible,
-  apiVersion: string,
-  deadline: Deadline,
-  standIns: Call['standIns'],
-) => Promise<Convertible>;
+type Bounds = Pick<Call, 'deadline' | 'standIns'>;
+type Converter = (object: Convertible, apiVersion: string, bounds: Bounds) => Promise<Convertible>;
 
-/** Undefined if the operator does not convert that CRD. */
-export function converterOf(host: Host, crd: string): Converter | undefined {
-  const handlers = handlersOf<ConvertHandler>(host.definition.handlers, 'convert').filter(
-    ({ kind }) => resourceName(kind) === crd,
-  );
-  if (handlers.length === 0) return undefined;
+export function converterOf(host: Host, crd: string): Converter {
+  const handlers = convertersOf(host.definition, crd);
   const bookkeeping = [
     ['status', 'opgen'],
     ...bookkeepingAnnotations(host.settings).map((key) => ['metadata', 'annotations', key]),
@@ -72,23 +62,16 @@ export function converterOf(host: Host, crd: string): Converter | undefined {
 
   const warnOfRounding = roundingWarner();
 
-  async function take(
-    { handler, direction, to }: Step,
-    object: Convertible,
-    deadline: Deadline,
-    standIns: Call['standIns'],
-  ): Promise<Convertible> {
+  async function take({ handler, direction, to }: Step, object: Convertible, { deadline, standIns }: Bounds) {
     const started = deadline.elapsed;
     const count = (outcome: 'success' | 'failure'): void =>
-      host.metrics.handlerRan(resourceName(handler.kind), handler.id, outcome, (deadline.elapsed - started) / 1000);
+      host.metrics.handlerRan(crd, handler.id, outcome, (deadline.elapsed - started) / 1000);
     try {
       const copy = clone({ ...object, metadata: { ...object.metadata, managedFields: undefined } });
-      if (standIns.size > 0)
-        warnOfRounding(
-          handler.id,
-          copy,
-          host.log.child({ kind: object.kind, object: nameOf(object), handler: handler.id }),
-        );
+      if (standIns.size > 0) {
+        const log = host.log.child({ kind: object.kind, object: nameOf(object), handler: handler.id });
+        warnOfRounding(handler.id, copy, log);
+      }
       const running = host.within(() => handler[direction](copy as never));
       const converted = withResult(object, await deadline.bound(running, 'it did not finish'), to);
       refuseRounded(converted, standIns);
@@ -104,23 +87,23 @@ export function converterOf(host: Host, crd: string): Converter | undefined {
     }
   }
 
-  return async (object, apiVersion, deadline, standIns) => {
+  return async (object, apiVersion, bounds) => {
     let converted = object;
     for (const step of stepsBetween(handlers, object.apiVersion, apiVersion))
-      converted = await take(step, converted, deadline, standIns);
+      converted = await take(step, converted, bounds);
     return converted;
   };
 }
 
 /** It waits for no index: the caches may be waiting for it. */
-export function conversionRoute(host: Host, crd: string, convert: Converter): Route {
-  async function answer({ request: { objects, desiredAPIVersion }, milliseconds, standIns }: Call): Promise<object> {
+export function conversionRoute(host: Host, crd: string): Route {
+  const convert = converterOf(host, crd);
+  async function answer({ request: { objects, desiredAPIVersion }, ...bounds }: Call): Promise<object> {
     if (typeof desiredAPIVersion !== 'string' || !Array.isArray(objects) || !objects.every(isConvertible))
       throw new Refusal(400, 'The review lacks objects, or the version to convert them to');
-    const deadline = new Deadline(milliseconds);
     try {
       const convertedObjects: Convertible[] = [];
-      for (const object of objects) convertedObjects.push(await convert(object, desiredAPIVersion, deadline, standIns));
+      for (const object of objects) convertedObjects.push(await convert(object, desiredAPIVersion, bounds));
       return { convertedObjects, result: { status: 'Success' } };
     } catch (error) {
       const { cause } = error as Error;

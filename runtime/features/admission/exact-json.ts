@@ -1,4 +1,10 @@
-import { isUnsafeInteger, mayHoldUnsafeInteger } from '../../diff/unsafe-integers.js';
+import { UserError } from '../../common/errors.js';
+import {
+  isUnsafeInteger,
+  mayHoldUnsafeInteger,
+  roundingRefusal,
+  unsafeIntegerPaths,
+} from '../../diff/unsafe-integers.js';
 
 /** A string, which is passed over, or a number. */
 const tokens = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
@@ -42,4 +48,10 @@ export function parseExactly(text: string): ExactJson {
     standIns: digitsOf,
     stringify: (value) => JSON.stringify(value).replace(tokens, (token) => digitsOf.get(Number(token)) ?? token),
   };
+}
+
+/** Of the unsafe integers in what a handler has made, only those that came with the request can be written exactly. */
+export function refuseRounded(result: unknown, standIns: ExactJson['standIns']): void {
+  const paths = unsafeIntegerPaths(result, standIns);
+  if (paths.length > 0) throw new UserError(roundingRefusal(paths));
 }

@@ -8,12 +8,13 @@ import { settlesWithin, sleep } from '../../common/time.js';
 import { isObject, type JsonObject } from '../../diff/json.js';
 import type { Host } from '../../handlers/host.js';
 import type { KeyPair } from './certificates.js';
+import { Deadline } from './deadline.js';
 import { type ExactJson, parseExactly } from './exact-json.js';
 
 /** The `request` of a review, and the time by which to answer it. */
 export interface Call extends Omit<ExactJson, 'value'> {
   readonly request: JsonObject;
-  readonly milliseconds: number;
+  readonly deadline: Deadline;
 }
 
 export interface Route {
@@ -164,7 +165,7 @@ export class WebhookServer {
       throw new Refusal(400, `The body is no ${kind} of ${apiVersion} with a request`);
     const response = await this.host.trace(
       { type: 'review', webhook: route.name, request, headers: incoming.headers },
-      () => route.answer({ request, milliseconds: timeAllowed(query), standIns, stringify }),
+      () => route.answer({ request, deadline: new Deadline(timeAllowed(query)), standIns, stringify }),
       (response) => ({ outcome: outcomeOf(response) }),
     );
     this.host.metrics.reviewed(route.name, outcomeOf(response), (performance.now() - began) / 1000);

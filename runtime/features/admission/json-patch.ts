@@ -1,4 +1,5 @@
 import { isObject, own } from '../../diff/json.js';
+import type { KubeObject } from '../../kube/object.js';
 
 export interface PatchOperation {
   readonly op: 'add' | 'replace' | 'remove';
@@ -29,3 +30,9 @@ export function jsonPatch(from: unknown, to: unknown, path = '', patch: PatchOpe
   } else patch.push({ op: 'replace', path, value: to });
   return patch;
 }
+
+/** The patch that makes `desired` of this very version of an object, and conflicts with any other. */
+export const patchOfVersion = (live: KubeObject, desired: unknown): PatchOperation[] => [
+  { op: 'replace', path: '/metadata/resourceVersion', value: live.metadata.resourceVersion },
+  ...jsonPatch(live, desired),
+];

@@ -30,11 +30,11 @@ export const convertedCrds = ({ handlers }: Handlers): string[] => [
   ...new Set(handlersOf<ConvertHandler>(handlers, 'convert').map(({ kind }) => resourceName(kind))),
 ];
 
+export const convertersOf = ({ handlers }: Handlers, crd: string): ConvertHandler[] =>
+  handlersOf<ConvertHandler>(handlers, 'convert').filter(({ kind }) => resourceName(kind) === crd);
+
 /** The Service in front of the pods. Its name must start with a letter. */
-export const webhookService = ({
-  name,
-  homeNamespace,
-}: Identity): { name: string; namespace: string; port: number } => ({
+export const webhookService = ({ name, homeNamespace }: Identity) => ({
   name: /^\d/.test(name) ? `webhook-${name}` : `${name}-webhook`,
   namespace: homeNamespace,
   port: 443,

@@ -91,7 +91,7 @@ type Lacking<T, Unset extends keyof MetaInput> = {
 };
 type ServerSet = 'uid' | 'resourceVersion' | 'creationTimestamp';
 
-interface Request {
+export interface Request {
   /** Undefined in a mutating CREATE that uses `generateName`. */
   readonly name: string | undefined;
   /** Undefined for a cluster-scoped kind. */

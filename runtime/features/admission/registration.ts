@@ -3,11 +3,11 @@ import { counted, NEVER_YET, type RateRule } from '../../common/rate-limit.js';
 import { sleep } from '../../common/time.js';
 import { equal } from '../../diff/json.js';
 import type { Host } from '../../handlers/host.js';
+import type { ManagedFieldsEntry } from '../../kube/managed-fields.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { CertificateSource } from './certificates.js';
-import { jsonPatch } from './json-patch.js';
+import { patchOfVersion } from './json-patch.js';
 import { Keeper } from './keeper.js';
-import { disown } from './ownership.js';
 import type { Replicas } from './replicas.js';
 import { type Configuration, obstacleTo, withRulesInForce } from './rollout.js';
 import { checkCrdIsApplied, desiredForm, missingWebhooks, NotInstalled, type Target } from './targets.js';
@@ -18,6 +18,8 @@ const PROPAGATION = 300;
 const SPREAD = 250;
 /** So many writes in a row mean that something else wants the object another way. */
 const FIGHT: RateRule = { free: 8, quiet: 60_000, min: 1000, max: 10_000 };
+
+type Managed = { metadata: { resourceVersion: string; managedFields?: ManagedFieldsEntry[] } };
 
 const rulesIn = (object: Configuration | undefined): unknown => object?.webhooks?.map(({ rules }) => rules);
 
@@ -64,7 +66,7 @@ export class Registration {
         checkCrdIsApplied(this.target, cached);
         const desired = await this.#desired(cached);
         if (!equal(desired, cached) && !(await this.#repair(!equal(rulesIn(desired), rulesIn(cached))))) return 1000;
-        await this.#disown();
+        if (this.target.conversions && !this.target.claim) await this.#disown();
         // Another replica may have written it a moment ago.
         if (waiting.length > 0) await sleep(PROPAGATION, this.host.signal);
       } catch (error) {
@@ -83,10 +85,22 @@ export class Registration {
     return desired && this.replicas ? withRulesInForce(desired, await this.replicas.list()) : desired;
   }
 
+  /**
+   * Leaves the fields that it has patched in a CRD without an owner. An apply keeps such a field as long as it sends
+   * the parent, and removes it with the parent. An owned `caBundle` would outlast its conversion webhook, and the API
+   * server would refuse the CRD.
+   */
   async #disown(): Promise<void> {
-    const { conversions, claim, name } = this.target;
     const { signal, settings } = this.host;
-    if (conversions && !claim) await disown(this.keeper.resource, name, settings.prefix, { signal, urgent: true });
+    const { resource, ref } = this.keeper;
+    const options = { signal, urgent: true };
+    const live = await resource.client.request<Managed>({ ...options, path: await resource.pathOf(ref) });
+    const { resourceVersion, managedFields = [] } = live.metadata;
+    const others = managedFields.filter(
+      ({ manager, operation }) => manager !== settings.prefix || operation !== 'Update',
+    );
+    if (others.length === managedFields.length) return;
+    await resource.patch(ref, { metadata: { resourceVersion, managedFields: others } }, options);
   }
 
   /** No fault of health: an upgrade may be under way, or the user may have patched one out. */
@@ -123,12 +137,11 @@ export class Registration {
     const live = await resource.get(ref, options);
     const desired = await this.#desired(live);
     if (equal(desired, live)) return true;
-    if (!(await this.source.isCurrent())) return false;
+    if ((await this.source.isCurrent?.()) === false) return false;
 
     const write = { ...options, query: { fieldManager: settings.prefix } };
     if (live) {
-      const unchanged = { op: 'replace', path: '/metadata/resourceVersion', value: live.metadata.resourceVersion };
-      await resource.patch(ref, [unchanged, ...jsonPatch(live, desired)], { ...write, type: 'json' });
+      await resource.patch(ref, patchOfVersion(live, desired), { ...write, type: 'json' });
       log.info(`${title}: brought up to date`);
     } else {
       await resource.patch(ref, desired, { ...write, type: 'apply' });

@@ -15,11 +15,12 @@ import { type Logger, logHiding } from '../../telemetry/log.js';
 import { namespaceScope } from '../../watch/namespaces.js';
 import { toBase64 } from './certificates.js';
 import { type Convertible, converterOf } from './convert.js';
-import { Deadline, OutOfTime } from './deadline.js';
+import { type Deadline, OutOfTime } from './deadline.js';
+import { refuseRounded } from './exact-json.js';
 import { type Call, Refusal, type Route } from './http.js';
 import { jsonPatch } from './json-patch.js';
-import { AdmissionError, type Operation, type ReviewHandler, type ReviewTools, type UserInfo } from './on.js';
-import { refuseRounded } from './rounding.js';
+import { convertedCrds } from './manifests.js';
+import { AdmissionError, type Operation, type Request, type ReviewHandler, type ReviewTools } from './on.js';
 import { scaled } from './scaling.js';
 
 /** Two objects of the 3 MiB that the API server takes, with room for JSON's escapes. */
@@ -35,14 +36,10 @@ export const allowAll: Route = {
 
 type Reviewed = JsonObject & { metadata?: MetaInput & { managedFields?: unknown } };
 
-interface View {
+interface View extends Request {
   readonly operation: Operation;
   readonly object: Reviewed | undefined;
   readonly old: Reviewed | undefined;
-  readonly name: string | undefined;
-  readonly namespace: string | undefined;
-  readonly user: UserInfo;
-  readonly dryRun: boolean;
 }
 
 function viewOf(handler: ReviewHandler, request: JsonObject): View {
@@ -105,7 +102,8 @@ export function reviewRoute(host: Host, handler: ReviewHandler): Route {
   const scope = namespaceScope(host.settings.namespaces);
   const isForSecrets = resourceName(kind) === 'secrets';
   const warnOfRounding = roundingWarner();
-  const convert = handler.carriesWholeObject ? converterOf(host, resourceName(kind)) : undefined;
+  const isConverted = handler.carriesWholeObject && convertedCrds(host.definition).includes(resourceName(kind));
+  const convert = isConverted ? converterOf(host, resourceName(kind)) : undefined;
   let isIndexed = false;
   void host.indexed.then(() => {
     isIndexed = true;
@@ -190,7 +188,7 @@ export function reviewRoute(host: Host, handler: ReviewHandler): Route {
     return { allowed: true, warnings: [...warnings, message.replace(/\p{Cc}+/gu, ' ')] };
   }
 
-  async function answer({ request, milliseconds, standIns, stringify }: Call): Promise<object> {
+  async function answer({ request, deadline, standIns, stringify }: Call): Promise<object> {
     if (typeof request.operation !== 'string') throw new Refusal(400, 'The review has no operation');
     // During an upgrade the configuration may be of another version than this replica.
     if (!handler.operations.includes(request.operation as Operation)) return { allowed: true };
@@ -198,7 +196,6 @@ export function reviewRoute(host: Host, handler: ReviewHandler): Route {
     let view = viewOf(handler, request);
     if (view.namespace && !scope.includes(view.namespace)) return { allowed: true };
 
-    const deadline = new Deadline(milliseconds);
     const count = (outcome: 'success' | 'failure'): void =>
       host.metrics.handlerRan(resourceName(kind), id, outcome, deadline.elapsed / 1000);
     const sent = type === 'mutate' ? clone(view.object) : undefined;
@@ -208,7 +205,7 @@ export function reviewRoute(host: Host, handler: ReviewHandler): Route {
     if (isForSecrets) secrets.add(sent);
     // While a release moves a webhook to another version of its kind, the old replicas are sent that version.
     const inVersion = async (object: Reviewed | undefined, apiVersion: unknown) =>
-      convert && object ? convert(object as Convertible, String(apiVersion), deadline, standIns) : object;
+      convert && object ? convert(object as Convertible, String(apiVersion), { deadline, standIns }) : object;
     try {
       if (!isIndexed) await deadline.bound(host.indexed, 'its indexes were not complete');
       if (convert && (view.object ?? view.old)?.apiVersion !== kind.apiVersion) {

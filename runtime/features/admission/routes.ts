@@ -1,5 +1,5 @@
 import type { Host } from '../../handlers/host.js';
-import { conversionRoute, converterOf } from './convert.js';
+import { conversionRoute } from './convert.js';
 import type { Route } from './http.js';
 import { configurationKinds, conversionPath, convertedCrds, reviewPath } from './manifests.js';
 import { allowAll, reviewRoute } from './review.js';
@@ -18,10 +18,7 @@ export function routerOf(
   const routes = new Map<string, Route>();
   for (const handler of reviewers(handlers, 'validate', 'mutate'))
     routes.set(reviewPath(handler), reviewRoute(host, handler));
-  for (const crd of convertedCrds(host.definition)) {
-    const convert = converterOf(host, crd);
-    if (convert) routes.set(conversionPath(crd), conversionRoute(host, crd, convert));
-  }
+  for (const crd of convertedCrds(host.definition)) routes.set(conversionPath(crd), conversionRoute(host, crd));
 
   function foreignRoute(path: string): Route | undefined {
     const [type, kind] = Object.entries(configurationKinds).find(([type]) => path.startsWith(`/${type}/`)) ?? [];

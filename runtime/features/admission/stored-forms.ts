@@ -19,7 +19,6 @@ export async function withConvertedForms(
   forms: Forms,
 ): Promise<State> {
   const convert = converterOf(host, crd);
-  if (!convert) return state;
   const converted = new Map<Form, Form>();
   mapForms(state.handlers, (form) => {
     converted.set(form, form);
@@ -28,7 +27,10 @@ export async function withConvertedForms(
   for (const form of converted.keys()) {
     const earlier = { ...form, ...forms.handled(form, object), apiVersion: state.apiVersion };
     try {
-      const result = await convert(earlier, object.apiVersion, new Deadline(TIMEOUT), new Map());
+      const result = await convert(earlier, object.apiVersion, {
+        deadline: new Deadline(TIMEOUT),
+        standIns: new Map(),
+      });
       converted.set(form, forms.of(result as unknown as KubeObject));
     } catch (error) {
       logFor(host.log, object).warn(`Its handlers may get \`old\` as ${state.apiVersion} had it: ${messageOf(error)}`);

@@ -3,13 +3,13 @@ import { UserError } from '../../common/errors.js';
 import { digest } from '../../common/names.js';
 import { clone } from '../../diff/json.js';
 import { valueAt, withValueAt } from '../../diff/path.js';
-import { type Definition, handlersOf } from '../../handlers/definition.js';
+import type { Definition } from '../../handlers/definition.js';
 import { CustomResourceDefinition } from '../../k8s/apiextensions.js';
-import { resourceName, type SomeKind } from '../../kube/kind.js';
+import type { SomeKind } from '../../kube/kind.js';
 import type { MetaInput } from '../../kube/object.js';
 import { fromBase64, toBase64 } from './certificates.js';
 import type { Identity } from './exemptions.js';
-import { configurationKinds, conversionStanzas, webhookConfigurations } from './manifests.js';
+import { configurationKinds, conversionStanzas, convertersOf, webhookConfigurations } from './manifests.js';
 import type { ConvertHandler } from './on.js';
 
 /** Set by a replica with a URL of its own: that URL, and a digest of its webhooks. */
@@ -26,11 +26,9 @@ export interface Target {
   readonly value: unknown;
   /** Undefined behind the Service. */
   readonly claim: string | undefined;
-  /** For a CRD: the pairs of versions that the operator converts between. */
-  readonly conversions?: readonly Conversion[];
+  /** For a CRD: the handlers that convert between its versions. */
+  readonly conversions?: readonly ConvertHandler[];
 }
-
-type Conversion = { older: string; newer: string };
 
 type Held = { metadata: MetaInput };
 type ClientConfig = { caBundle?: string | undefined; service?: object };
@@ -49,9 +47,7 @@ export function targetsOf(definition: Definition, identity: Identity, url: strin
       .map((kind) => target(kind, identity.prefix, ['webhooks'], webhooksOf(kind))),
     ...[...conversionStanzas(definition, identity, url)].map(([crd, stanza]) => ({
       ...target(CustomResourceDefinition, crd, ['spec', 'conversion'], stanza),
-      conversions: handlersOf<ConvertHandler>(definition.handlers, 'convert')
-        .filter(({ kind }) => resourceName(kind) === crd)
-        .map(({ older, kind }) => ({ older: older.version, newer: kind.version })),
+      conversions: convertersOf(definition, crd),
     })),
   ];
 }
@@ -75,18 +71,19 @@ export class NotInstalled extends UserError {}
  * Throws if the CRD is that of an earlier release, as when its apply has failed. The replica is then not ready, so the
  * rollout stops. A later release's CRD, which has only lost old versions and their conversion, passes.
  */
-export function checkCrdIsApplied({ conversions = [], path, claim }: Target, live: Held | undefined): void {
-  if (claim || !live || conversions.length === 0) return;
+export function checkCrdIsApplied({ conversions, path, claim }: Target, live: Held | undefined): void {
+  if (claim || !live || !conversions) return;
   const versions = (valueAt(live, ['spec', 'versions']) as { name: string; served: boolean }[]).flatMap(
     ({ name, served }) => (served ? [name] : []),
   );
-  const older = conversions.map((pair) => pair.older);
-  const lacking = conversions.find(({ newer }) => !older.includes(newer) && !versions.includes(newer));
+  const older = conversions.map((pair) => pair.older.version);
+  const newer = conversions.map((pair) => pair.kind.version);
+  const lacking = newer.find((name) => !older.includes(name) && !versions.includes(name));
   const isUnconverted =
     clientConfigsIn(valueAt(live, path)).length === 0 && older.some((name) => versions.includes(name));
   if (!lacking && !isUnconverted) return;
   throw new UserError(
-    `it has no ${lacking ? `version ${lacking.newer}` : 'conversion webhook'}, so this replica is not ready. Apply deploy/setup with --server-side --force-conflicts`,
+    `it has no ${lacking ? `version ${lacking}` : 'conversion webhook'}, so this replica is not ready. Apply deploy/setup with --server-side --force-conflicts`,
   );
 }
 

@@ -1,5 +1,6 @@
 import { messageOf } from '../../common/errors.js';
 import { retried } from '../../common/time.js';
+import { equal } from '../../diff/json.js';
 import { handlersOf } from '../../handlers/definition.js';
 import type { Host } from '../../handlers/host.js';
 import { resourceOf } from '../../kube/api.js';
@@ -7,6 +8,7 @@ import { hasCode } from '../../kube/api-error.js';
 import type { SomeKind } from '../../kube/kind.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { Core, Parts } from '../../seams.js';
+import { patchOfVersion } from '../admission/json-patch.js';
 import { configurationKinds } from '../admission/manifests.js';
 import { type Configuration, withRulesInForce } from '../admission/rollout.js';
 
@@ -14,22 +16,12 @@ export const plug = ({ host }: Core): Parts => ({
   service: {
     // A startup handler's writes may meet those webhooks.
     forStartup(given) {
-      void retireLeftovers(host);
+      for (const [type, kind] of Object.entries(configurationKinds))
+        if (handlersOf(host.definition.handlers, type).length === 0) void retire(host, kind);
       return given;
     },
   },
 });
-
-/**
- * After `kubectl rollout undo`, the cluster may have webhooks of a type that this release lacks. The Pods of the undone
- * release take them out of force, unless they have crashed. Its rights are still there, so this one can do it too.
- */
-async function retireLeftovers(host: Host): Promise<void> {
-  const unused = Object.entries(configurationKinds).filter(
-    ([type]) => handlersOf(host.definition.handlers, type).length === 0,
-  );
-  await Promise.all(unused.map(([, kind]) => retire(host, kind)));
-}
 
 async function mayPatch({ client, settings, signal }: Host, { group, plural }: SomeKind): Promise<boolean> {
   const body = { spec: { resourceAttributes: { verb: 'patch', group, resource: plural, name: settings.prefix } } };
@@ -38,6 +30,10 @@ async function mayPatch({ client, settings, signal }: Host, { group, plural }: S
     .allowed;
 }
 
+/**
+ * After `kubectl rollout undo`, the cluster may have webhooks of a type that this release lacks. The Pods of the undone
+ * release take them out of force, unless they have crashed. Its rights are still there, so this one can do it too.
+ */
 async function retire(host: Host, kind: SomeKind): Promise<void> {
   const { client, settings, log, signal } = host;
   const resource = resourceOf<KubeObject & Configuration>(client, kind);
@@ -47,13 +43,13 @@ async function retire(host: Host, kind: SomeKind): Promise<void> {
     // As a rule there was no such release, and so there is no right to look.
     if (!(await mayPatch(host, kind))) return;
     const live = await resource.get(ref, { signal });
-    const wanted = live && withRulesInForce(live, []).webhooks;
-    const patch = (live?.webhooks ?? []).flatMap(({ rules }, position) =>
-      rules && !wanted?.[position]?.rules ? [{ op: 'remove', path: `/webhooks/${position}/rules` }] : [],
-    );
-    if (patch.length === 0) return;
-    const unchanged = { op: 'replace', path: '/metadata/resourceVersion', value: live?.metadata.resourceVersion };
-    await resource.patch(ref, [unchanged, ...patch], { signal, type: 'json', query: { fieldManager: ref.name } });
+    const wanted = live && withRulesInForce(live, []);
+    if (!live || equal(live, wanted)) return;
+    await resource.patch(ref, patchOfVersion(live, wanted), {
+      signal,
+      type: 'json',
+      query: { fieldManager: ref.name },
+    });
     log.warn(`${subject}: taken out of force, since this release has no such webhook`);
   };
   const onFailure = (error: unknown): void => {
