@@ -105,9 +105,7 @@ export function reviewRoute(host: Host, handler: ReviewHandler): Route {
   const isConverted = handler.carriesWholeObject && convertedCrds(host.definition).includes(resourceName(kind));
   const convert = isConverted ? converterOf(host, resourceName(kind)) : undefined;
   let isIndexed = false;
-  void host.indexed.then(() => {
-    isIndexed = true;
-  });
+  void host.indexed.then(() => (isIndexed = true));
 
   const logFor = ({ name = '(unnamed)', namespace }: View, hide = (text: string) => text): Logger =>
     logHiding(host.log, hide, { kind: kind.kind ?? kind.plural, object: keyOf({ name, namespace }), handler: id });

@@ -125,10 +125,9 @@ export class Task {
 
   /** Gives the error if the limit has no key for the object. */
   #takePermit(object: KubeObject): boolean | { error: unknown } {
+    const permits = this.#permits;
     try {
-      return (
-        !this.#permits || this.context.host.within(() => this.#permits?.take(this.handler, copyOf(object)) ?? true)
-      );
+      return !permits || this.context.host.within(() => permits.take(this.handler, copyOf(object)));
     } catch (error) {
       return { error };
     }

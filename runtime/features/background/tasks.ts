@@ -74,14 +74,8 @@ export class Tasks implements KindPlugin {
   }
 
   #stop(task: Task, reason: unknown, abort: boolean): void {
-    const {
-      isStopped: wasStopped,
-      done,
-      entry,
-      handler: { id },
-      term,
-    } = task;
-    const { key } = entry;
+    const { isStopped: wasStopped, done, handler, term } = task;
+    const { key } = task.entry;
     task.stop(reason, abort);
     if (wasStopped) return;
     const { settings, signal } = this.context.host;
@@ -93,7 +87,7 @@ export class Tasks implements KindPlugin {
     void done.then(() => {
       this.#bySlot.get(term.slot)?.delete(task);
       const tasks = this.#latest.get(key);
-      if (tasks?.get(id) === task && tasks.delete(id) && tasks.size === 0) this.#latest.delete(key);
+      if (tasks?.get(handler.id) === task && tasks.delete(handler.id) && tasks.size === 0) this.#latest.delete(key);
     });
   }
 

@@ -13,8 +13,6 @@ import { openWebSocket } from './exec-websocket.js';
 /** Pings keep a load balancer from closing a quiet connection, and their answers tell that from a dead one. */
 const CHECKS_PER_TIMEOUT = 6;
 
-export type Outcome = ExecResult<Buffer>;
-
 interface Run {
   /** For messages. */
   readonly pod: string;
@@ -26,7 +24,7 @@ export const tooMuchOutput = ({ pod, maxBytes }: Run): Error =>
   new UserError(`The command in the Pod ${pod} wrote more than ${maxBytes} bytes. Raise maxBytes if that is expected`);
 
 /** Gives a result only once the runtime has sent one, so that output which was cut off does not pass. */
-export async function runCommand(route: Route, run: Run, signal: AbortSignal): Promise<Outcome> {
+export async function runCommand(route: Route, run: Run, signal: AbortSignal): Promise<ExecResult<Buffer>> {
   const received: Record<Stream, Buffer[]> = { stdout: [], stderr: [], error: [] };
   let hasInputLeft = false;
   let connection: Connection | undefined;

@@ -4,7 +4,7 @@ import { hasCode } from '../../kube/api-error.js';
 import type { ExecOptions, ExecResult } from '../../kube/call-options.js';
 import { keyOf, type ObjectRef } from '../../kube/object.js';
 import { containerOptionNames, maxBytesOf, underSignals } from './container.js';
-import { type Outcome, runCommand, tooMuchOutput } from './exec-run.js';
+import { runCommand, tooMuchOutput } from './exec-run.js';
 import { type CallScope, located, pathOf } from './scope.js';
 
 export async function exec(
@@ -27,7 +27,7 @@ export async function exec(
   const path = await pathOf(scope, Pod, pod, 'exec');
   const query = { stdout: true, stderr: true, stdin: stdin !== undefined, container, command };
 
-  const outcome = await underSignals([writes?.signal, options.signal], async (signal): Promise<Outcome> => {
+  const outcome = await underSignals([writes?.signal, options.signal], async (signal) => {
     try {
       // A kubelet answers 406 to a request that accepts only JSON.
       return await client.handOver({ path, query, accept: '*/*', signal, guard: writes?.guard }, (route) =>

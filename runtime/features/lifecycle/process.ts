@@ -22,14 +22,9 @@ export async function callProcessHandler(
   const abort = sharedAbort();
   const onStop = (): void => abort.abort(stopping.reason);
   stopping.addEventListener('abort', onStop);
-  const timeout = policy.timeout ?? 0;
-  const timer =
-    timeout > 0
-      ? setTimeout(
-          () => abort.abort(new Error(`It took longer than its timeout of ${formatDuration(timeout)}`)),
-          timeout,
-        )
-      : undefined;
+  const { timeout = 0 } = policy;
+  const onTimeout = (): void => abort.abort(new Error(`It took longer than its timeout of ${formatDuration(timeout)}`));
+  const timer = timeout > 0 ? setTimeout(onTimeout, timeout) : undefined;
   const api = createApi(client, {
     ...fieldManagersFor(definition, settings.prefix, handler),
     writes: { signal: abort.signal },

@@ -8,7 +8,7 @@ export const ANYTHING: Schema = { 'x-kubernetes-preserve-unknown-fields': true }
 /** What stands under a key that `additionalProperties: true` keeps: any value, but nothing in an object. */
 export const NO_FIELDS: Schema = {};
 
-const STRING: Schema = { type: 'string' };
+export const STRING: Schema = { type: 'string' };
 const each = (keys: string, schema: Schema): [string, Schema][] => keys.split(' ').map((key) => [key, schema]);
 
 /** All that a resource keeps in its metadata, whatever its schema says. */

@@ -1,5 +1,6 @@
 import { clone, isObject, type JsonObject, own, put } from '../../diff/json.js';
 import { faultsOf, fieldOf } from './faults.js';
+import { ANYTHING, STRING } from './prune.js';
 import { itemsOf, requiredOf, type Schema } from './schema.js';
 import { take, valuesFor } from './values.js';
 
@@ -84,9 +85,6 @@ export class RandomValues {
     return this.#state / 2147483647;
   }
 }
-
-const STRING: Schema = { type: 'string' };
-const ANYTHING: Schema = { 'x-kubernetes-preserve-unknown-fields': true };
 
 function withDefaults(value: unknown, schema: Schema): unknown {
   if (Array.isArray(value)) return value.map((item) => withDefaults(item, itemsOf(schema)));

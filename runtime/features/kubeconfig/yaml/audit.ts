@@ -108,30 +108,26 @@ export function audit(text: string, events: Event[], budget: AliasBudget): Surpr
   return surprises;
 }
 
+/** The position after the node that starts at `from`. */
+function skip(events: readonly Event[], from: number): number {
+  let [index, depth] = [from, 0];
+  do {
+    const type = events[index++]?.type ?? EVENT_ID.POP;
+    depth += type === EVENT_ID.POP ? -1 : type === EVENT_ID.MAPPING || type === EVENT_ID.SEQUENCE ? 1 : 0;
+  } while (depth > 0);
+  return index;
+}
+
 function reverseItems(events: Event[], start: number, end: number): void {
   const items: Event[][] = [];
-  let depth = 0;
-  for (const event of events.slice(start, end)) {
-    if (depth === 0) items.unshift([]);
-    items[0]?.push(event);
-    if (event.type === EVENT_ID.POP) depth--;
-    else if (event.type === EVENT_ID.MAPPING || event.type === EVENT_ID.SEQUENCE) depth++;
-  }
-  for (const [index, event] of items.flat().entries()) events[start + index] = event;
+  for (let at = start; at < end; at = skip(events, at)) items.push(events.slice(at, skip(events, at)));
+  for (const [index, event] of items.reverse().flat().entries()) events[start + index] = event;
 }
 
 export type Location = readonly (string | number)[];
 
 /** The offset of the node at a location, or of the nearest one above it that the text spells out. */
 export function offsetOf(text: string, events: readonly Event[], location: Location): number {
-  const skip = (from: number): number => {
-    let [index, depth] = [from, 0];
-    do {
-      const type = events[index++]?.type ?? EVENT_ID.POP;
-      depth += type === EVENT_ID.POP ? -1 : type === EVENT_ID.MAPPING || type === EVENT_ID.SEQUENCE ? 1 : 0;
-    } while (depth > 0);
-    return index;
-  };
   const startOf = (event: Event | undefined) =>
     event?.type === EVENT_ID.SCALAR ? event.valueStart : event && 'start' in event ? event.start : -1;
 
@@ -146,7 +142,7 @@ export function offsetOf(text: string, events: readonly Event[], location: Locat
       if (!event || event.type === EVENT_ID.POP) return offset;
       const key = type === EVENT_ID.SEQUENCE ? index : event.type === EVENT_ID.SCALAR && getScalarValue(text, event);
       if (key === step) break;
-      child = type === EVENT_ID.MAPPING ? skip(skip(child)) : skip(child);
+      child = skip(events, type === EVENT_ID.MAPPING ? skip(events, child) : child);
     }
     offset = Math.max(startOf(events[child]), offset);
     node = type === EVENT_ID.MAPPING ? child + 1 : child;
