@@ -11,6 +11,14 @@ function isMemoryShort(): boolean {
   return taken > halfOfLimit / 4;
 }
 
+/** By kind, the start of the first text that was compressed. Alone, a small object has little that repeats. */
+const dictionaries = new Map<string, Uint8Array>();
+
+function dictionaryFor({ kind }: KubeObject, text: string): Uint8Array {
+  if (!dictionaries.has(kind)) dictionaries.set(kind, encoder.encode(text.slice(0, 4096)));
+  return dictionaries.get(kind) as Uint8Array;
+}
+
 /**
  * One version of an object. As JSON it is small, and nobody can damage it. That is kept as bytes, outside the heap,
  * to which Node gives only half of a Pod's limit.
@@ -23,7 +31,8 @@ export class Snapshot {
   ahead = false;
   /** One line for the object, and one for its `managedFields` if they are kept. */
   readonly #bytes: ArrayBuffer;
-  readonly #isCompressed = isMemoryShort();
+  /** Undefined unless they are compressed. */
+  readonly #dictionary: Uint8Array | undefined;
 
   /** It shares strings with the `earlier` snapshot of that name, since the maps of objects still hold those. */
   constructor(object: KubeObject, keepsManagedFields: boolean, earlier?: Snapshot) {
@@ -33,10 +42,11 @@ export class Snapshot {
     this.resourceVersion = resourceVersion;
     const managedFields = keepsManagedFields ? managedFieldsOf(object) : undefined;
     const text = JSON.stringify(object) + (managedFields ? `\n${JSON.stringify(managedFields)}` : '');
+    const dictionary = isMemoryShort() ? dictionaryFor(object, text) : undefined;
     // A copy, since zlib gives a part of a larger buffer.
-    this.#bytes = (
-      this.#isCompressed ? new Uint8Array(deflateRawSync(text, { level: 1 })) : encoder.encode(text)
-    ).buffer;
+    const bytes = dictionary ? new Uint8Array(deflateRawSync(text, { level: 1, dictionary })) : encoder.encode(text);
+    this.#bytes = bytes.buffer;
+    this.#dictionary = dictionary;
   }
 
   /** Without `managedFields`. */
@@ -56,6 +66,9 @@ export class Snapshot {
   }
 
   #lines(): [string, string?] {
-    return decoder.decode(this.#isCompressed ? inflateRawSync(this.#bytes) : this.#bytes).split('\n') as [string];
+    const dictionary = this.#dictionary;
+    return decoder.decode(dictionary ? inflateRawSync(this.#bytes, { dictionary }) : this.#bytes).split('\n') as [
+      string,
+    ];
   }
 }
