@@ -41,9 +41,9 @@ export const MIGRATION_MANAGER = 'opgen-migrate';
 export const ownerLabel = (prefix: string): string => `${prefix}/owner`;
 
 /** The names under which one operator leaves its marks on objects. */
-export type Marks = Readonly<ReturnType<typeof marksOf>>;
+export type Marks = Readonly<Record<'name' | 'prefix' | 'finalizer' | 'stateAnnotation' | 'retryAnnotation', string>>;
 
-export const marksOf = ({ name, prefix }: { name: string; prefix: string }) => ({
+export const marksOf = ({ name, prefix }: { name: string; prefix: string }): Marks => ({
   name,
   prefix,
   finalizer: `${prefix}/finalizer`,

@@ -9,7 +9,7 @@ export interface KindDefinition {
   readonly version: string;
   /** As in URLs and RBAC rules, such as `'widgets'`. */
   readonly plural: string;
-  /** Where this is missing, it and the two facts below are asked of the API server. */
+  /** Unless this and the two facts below are all given, the API server is asked for them. */
   readonly kind?: string;
   /** False for a cluster-scoped kind. */
   readonly namespaced?: boolean;

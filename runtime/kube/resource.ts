@@ -82,8 +82,8 @@ export class Resource<T extends KubeObject = KubeObject> {
     readonly client: Client,
     readonly kind: SomeKind,
   ) {
-    const known = kind.kind !== undefined && kind.namespaced !== undefined;
-    if (known) this.#resolved = { ...kind, statusSubresource: kind.statusSubresource ?? false } as ResolvedKind;
+    if (![kind.kind, kind.namespaced, kind.statusSubresource].includes(undefined))
+      this.#resolved = kind as ResolvedKind;
   }
 
   async resolve(): Promise<ResolvedKind> {

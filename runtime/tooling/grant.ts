@@ -17,7 +17,7 @@ export interface Grant {
 
 /** Patching a kind's status. Where its definition does not say whether that is a subresource, either may be needed. */
 export function statusGrants(kind: KindDefinition, rest: Omit<Grant, 'kind' | 'verbs'>): Grant[] {
-  const isOpen = kind.statusSubresource === undefined && (kind.kind === undefined || kind.namespaced === undefined);
+  const isOpen = kind.statusSubresource === undefined;
   const subresources = isOpen ? [undefined, 'status'] : [kind.statusSubresource ? 'status' : undefined];
   return subresources.map((subresource) => ({ ...rest, kind, subresource, verbs: ['patch'] }));
 }

@@ -28,7 +28,15 @@ import { isWrite, readAudit } from '../support/audit.js';
 import { listenAsBalancer } from '../support/balancer.js';
 
 export const kindOf = (kind: string, version = 'v1') =>
-  defineKind({ group: 'example.com', version, kind, plural: `${kind.toLowerCase()}s`, namespaced: true, own: true });
+  defineKind({
+    group: 'example.com',
+    version,
+    kind,
+    plural: `${kind.toLowerCase()}s`,
+    namespaced: true,
+    statusSubresource: false,
+    own: true,
+  });
 
 /** A CRD that keeps any field. Its first version is the stored one. */
 export const crdOf = (kind: string, versions = ['v1'], subresources = {}) => ({

@@ -7,6 +7,7 @@ import { testOperator } from 'opgen/testing';
 import { expect, test } from 'vitest';
 import { connect } from '../../runtime/connect.js';
 import { createApi } from '../../runtime/kube/api.js';
+import { defineKind } from '../../runtime/kube/kind.js';
 import { applyManifests, readManifests } from '../../runtime/tooling/manifests.js';
 import { generated } from '../deploy/project.js';
 import { opgen, read, run } from '../generator/support.js';
@@ -72,6 +73,15 @@ test("a Pod's status can be patched after a call that was the client's first for
   await world.make(k8s.Pod, 'a', pod);
   await api.evict({ name: 'missing' });
   await api.patch(k8s.Pod, { name: 'a' }, { status: { message: 'seen' } });
+  expect((await world.read(k8s.Pod, 'a')).status.message).toBe('seen');
+});
+
+test('a kind that does not say whether it has a status subresource has its status written', async (context) => {
+  const world = await worldOf(context);
+  const { api } = await through(world, context);
+  await world.make(k8s.Pod, 'a', pod);
+  const Pod = defineKind({ group: '', version: 'v1', kind: 'Pod', plural: 'pods', namespaced: true });
+  await api.patch(Pod, { name: 'a' }, { status: { message: 'seen' } });
   expect((await world.read(k8s.Pod, 'a')).status.message).toBe('seen');
 });
 
