@@ -4,6 +4,8 @@ import { managedFieldsOf, withManagedFields } from '../kube/managed-fields.js';
 import { type KubeObject, keyOf } from '../kube/object.js';
 
 const [encoder, decoder] = [new TextEncoder(), new TextDecoder()];
+/** zlib's default buffers take longer to set up than an object takes to compress. */
+const SMALL = { level: 1, memLevel: 4, windowBits: 13, chunkSize: 2048 };
 
 /** Compressing costs several times as much as parsing, so it begins only when an eighth of a Pod's limit is taken. */
 function isMemoryShort(): boolean {
@@ -44,7 +46,7 @@ export class Snapshot {
     const text = JSON.stringify(object) + (managedFields ? `\n${JSON.stringify(managedFields)}` : '');
     const dictionary = isMemoryShort() ? dictionaryFor(object, text) : undefined;
     // A copy, since zlib gives a part of a larger buffer.
-    const bytes = dictionary ? new Uint8Array(deflateRawSync(text, { level: 1, dictionary })) : encoder.encode(text);
+    const bytes = dictionary ? new Uint8Array(deflateRawSync(text, { ...SMALL, dictionary })) : encoder.encode(text);
     this.#bytes = bytes.buffer;
     this.#dictionary = dictionary;
   }
@@ -66,9 +68,7 @@ export class Snapshot {
   }
 
   #lines(): [string, string?] {
-    const dictionary = this.#dictionary;
-    return decoder.decode(dictionary ? inflateRawSync(this.#bytes, { dictionary }) : this.#bytes).split('\n') as [
-      string,
-    ];
+    const options = this.#dictionary && { ...SMALL, dictionary: this.#dictionary };
+    return decoder.decode(options ? inflateRawSync(this.#bytes, options) : this.#bytes).split('\n') as [string];
   }
 }
