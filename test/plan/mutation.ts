@@ -5,5 +5,6 @@ import './handover.test.js';
 import './tasks.test.js';
 import './stored-state.test.js';
 import './deletion.test.js';
+import './rules.test.js';
 import './changes.test.js';
 import './reconcile.test.js';
