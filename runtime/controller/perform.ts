@@ -1,5 +1,4 @@
 // The input of each decision, and a case for each action. Nothing is decided here.
-
 import type { Worker } from '../common/queue.js';
 import { backoff, sleep } from '../common/time.js';
 import { PendingEdits } from '../context/edits.js';
@@ -130,6 +129,7 @@ export class Performer implements TurnIo {
         if (context.stateStore.hasExternal(entry) && context.stateStore.store !== 'external')
           await this.term.saveCheckpoints();
         await context.stateStore.remove(entry.uid, this.#options);
+        if (turn.found === 'gone') context.stateStore.ended.set(entry.uid, true);
         return turn;
     }
   }
@@ -218,8 +218,8 @@ export class Performer implements TurnIo {
   async #load(isLive: boolean): Promise<Turn['loaded']> {
     const { stateStore, cache } = this.context;
     const external = await stateStore.readExternal(this.entry, isLive, this.#writer?.object);
-    const remains =
-      !this.#writer && external && objectFromState(await factsOf(cache), this.entry, external, this.kind.forms);
+    const isOrphan = !this.#writer && external && !stateStore.ended.has(this.entry.uid);
+    const remains = isOrphan && objectFromState(await factsOf(cache), this.entry, external, this.kind.forms);
     if (remains) this.#open(remains);
     return stateStore.load(this.entry, this.#writer?.object, external);
   }

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { BoundedMap } from '../common/bounded-map.js';
 import { messageOf } from '../common/errors.js';
 import type { Marks } from '../common/names.js';
 import { noEdits, type PendingEdits } from '../context/edits.js';
@@ -46,6 +47,8 @@ interface Refused {
 
 /** Loads and saves the state of one kind's objects, in whichever store has it or will take it. */
 export class StateStore {
+  /** The uids that it has cleaned up after. A write that a frozen replica had begun may bring their state back. */
+  readonly ended = new BoundedMap<string, true>(10_000);
   #store: Store;
   #hasLoggedFallback = false;
 

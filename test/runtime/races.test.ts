@@ -13,9 +13,12 @@ import {
   ValidatingAdmissionPolicyBinding,
 } from 'opgen/k8s';
 import { describe, expect, test } from 'vitest';
-import { clientFor } from '../../runtime/connect.js';
+import { clientFor, connect } from '../../runtime/connect.js';
 import { credentialPlugin } from '../../runtime/features/kubeconfig/exec-plugin.js';
+import { resourceOf } from '../../runtime/kube/api.js';
+import { ExternalStore } from '../../runtime/state/external.js';
 import { rebased } from '../../runtime/state/load.js';
+import { encodeState } from '../../runtime/state/state.js';
 import { applyManifests } from '../../runtime/tooling/manifests.js';
 import { aborted, crdOf, latch, messages, quickly, until, useWorlds, Widget } from './world.js';
 
@@ -44,6 +47,33 @@ describe.concurrent('with a late watch or a late answer', () => {
     await t.settle();
     expect((await w.read(Widget, 'a')).metadata.finalizers).toBeUndefined();
   });
+
+  test.for(['status', 'external'])(
+    "a frozen replica's write of state runs no finished cleanup again, with the %s store",
+    async (store, context) => {
+      const w = await newWorld(context);
+      let cleanups = 0;
+      const t = await w.start(
+        { removed: on.delete(Widget, () => void cleanups++) },
+        { resources: [resource(Widget, { store })] },
+      );
+      const { apiVersion, metadata } = await w.make(Widget, 'a');
+      await t.settle();
+      await w.remove(Widget, 'a');
+      await w.gone(Widget, 'a');
+      await t.settle();
+
+      const { uid } = metadata;
+      const client = await connect({ kubeconfig: w.plane.kubeconfig });
+      context.onTestFinished(() => client.close());
+      const late = new ExternalStore(resourceOf(client, Secret), w.name, w.home);
+      const handlers = { removed: { cause: 'delete', from: { metadata: {} } } };
+      const subject = { uid, resource: 'widgets.test.example.com', key: `${w.namespace}/a` };
+      await late.write(subject, encodeState({ uid, apiVersion, serial: 2, handlers }));
+      await until(async () => (await late.read(uid, { live: true })) === undefined);
+      expect(cleanups).toBe(1);
+    },
+  );
 
   test('a child that the handler has just deleted is made again', async (context) => {
     const w = await newWorld(context);
