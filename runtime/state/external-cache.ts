@@ -1,6 +1,7 @@
 import { OWNED_BY } from '../common/names.js';
 import type { Host } from '../handlers/host.js';
 import { Secret } from '../k8s/index.js';
+import { keyOf } from '../kube/object.js';
 import { Cache } from '../watch/cache.js';
 import type { Snapshot } from '../watch/snapshot.js';
 import { isCopy, reportCopy } from './copies.js';
@@ -75,7 +76,7 @@ export class ExternalCache {
 
   /** The version of a Secret that holds this very text, whole. To keep that costs nothing while the cache does too. */
   holderOf(uid: string, text: string): Snapshot | undefined {
-    const head = this.cache.snapshot(`${this.store.namespace}/${this.store.headName(uid)}`);
+    const head = this.cache.snapshot(keyOf({ name: this.store.headName(uid), namespace: this.store.namespace }));
     return head && textIn([head.content()]) === text ? head : undefined;
   }
 

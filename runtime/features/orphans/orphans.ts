@@ -43,6 +43,15 @@ export class Orphans implements KindPlugin {
       if (!namespace || refOf(subject.key).namespace === namespace) this.#check(subject.key, subject.uid);
   }
 
+  /** Those that have the finalizer, whatever the selectors hide. */
+  async #checkHeld(namespace: string | undefined, signal: AbortSignal): Promise<void> {
+    const { cache, marks } = this.context;
+    for await (const { items } of cache.resource.pages(namespace, {}, { accept: metadataAlone.list, signal })) {
+      const held = items.filter(({ metadata }) => metadata.finalizers?.includes(marks.finalizer));
+      if (!signal.aborted) for (const { metadata } of held) this.#check(keyOf(metadata), metadata.uid);
+    }
+  }
+
   #check(key: string, uid: string): void {
     const { cache, host } = this.context;
     const { namespace } = refOf(key);
@@ -55,16 +64,13 @@ export class Orphans implements KindPlugin {
   }
 
   async #keepSearching(signal: AbortSignal): Promise<void> {
-    const { cache, config, host, marks } = this.context;
+    const { cache, config, host } = this.context;
     const subject = { area: 'search', resource: resourceName(config.kind) } as const;
     const mayHide = (cache.hasSelectors || cache.scope.selection) && config.changes.some(({ finalizer }) => finalizer);
     if (!cache.isSynced) await cache.synced;
     const search = async (): Promise<void> => {
       this.#checkStates();
-      for (const namespace of mayHide ? cache.watchedNamespaces : [])
-        for await (const { items } of cache.resource.pages(namespace, {}, { accept: metadataAlone.list, signal }))
-          for (const { metadata } of signal.aborted ? [] : items)
-            if (metadata.finalizers?.includes(marks.finalizer)) this.#check(keyOf(metadata), metadata.uid);
+      if (mayHide) for (const namespace of cache.watchedNamespaces) await this.#checkHeld(namespace, signal);
       host.reports.recover(subject);
     };
     const onFailure = (error: unknown): void => {
