@@ -10,6 +10,8 @@ export class Entry {
   #memo: Record<string, unknown> | undefined;
   /** Runs of event handlers that wrote something. */
   writingEvents: Rate | undefined;
+  /** A write of its Secret has failed. It may have been made all the same, and the watch be slow to say so. */
+  hasUnansweredWrite = false;
 
   constructor(
     readonly key: string,

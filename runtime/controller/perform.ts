@@ -98,6 +98,7 @@ export class Performer implements TurnIo {
 
   async perform(action: Exclude<Action, Rest>, turn: Turn): Promise<Turn> {
     const { context, entry } = this;
+    const { stateStore } = context;
     switch (action.type) {
       case 'readLive':
         return turn.found ? this.#verify() : this.#locate(turn);
@@ -125,11 +126,10 @@ export class Performer implements TurnIo {
         for (const plugin of context.plugins) await plugin.chore?.(entry.uid)?.(this.#opened.object, this.#options);
         return turn;
       case 'removeState':
+        if (turn.found === 'gone') stateStore.ended.set(entry.uid, true);
         // The Lease takes over from this state as the proof that the deletion has been dealt with.
-        if (context.stateStore.hasExternal(entry) && context.stateStore.store !== 'external')
-          await this.term.saveCheckpoints();
-        await context.stateStore.remove(entry.uid, this.#options);
-        if (turn.found === 'gone') context.stateStore.ended.set(entry.uid, true);
+        if (stateStore.mayHaveSecret(entry) && stateStore.store !== 'external') await this.term.saveCheckpoints();
+        await stateStore.remove(entry, this.#options);
         return turn;
     }
   }

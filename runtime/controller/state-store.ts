@@ -88,8 +88,8 @@ export class StateStore {
     return object && place && uidOf(stateOn(object, place, this.marks));
   }
 
-  hasExternal({ uid }: Entry): boolean {
-    return this.external?.store.has(uid) ?? false;
+  mayHaveSecret({ uid, hasUnansweredWrite }: Entry): boolean {
+    return hasUnansweredWrite || (this.external?.store.has(uid) ?? false);
   }
 
   async load(entry: Entry, object: KubeObject | undefined, external: string | undefined): Promise<Loaded> {
@@ -101,9 +101,9 @@ export class StateStore {
     if (stored) this.#remember(entry, 'loaded', stored);
     const isPruned = !stored && object !== undefined && isStatePruned(object, this.marks);
     const hasExternal = external !== undefined;
-    if (!stored || !hasExternal) return { stored, hasExternal, isPruned };
+    if (!stored || !(hasExternal || entry.hasUnansweredWrite)) return { stored, hasExternal, isPruned };
     const isCopy = this.external?.isCopy(entry.uid) ?? false;
-    const facts = stored.place === 'external' ? { isCopy } : { hasOldSecret: !isCopy && this.hasExternal(entry) };
+    const facts = stored.place === 'external' ? { isCopy } : { hasOldSecret: !isCopy && this.mayHaveSecret(entry) };
     return { stored: { ...stored, ...facts }, hasExternal, isPruned };
   }
 
@@ -135,11 +135,12 @@ export class StateStore {
     const { place, cleared } = refusedRest ? next(refusedRest) : placement;
     this.#remember(entry, 'saved', { text, place });
     const isCleared = place === 'memory' || (await this.#clear(cleared, save));
-    return { state, text, place, hasOldSecret: !isCleared && this.hasExternal(entry) };
+    return { state, text, place, hasOldSecret: !isCleared && this.mayHaveSecret(entry) };
   }
 
-  async remove(uid: string, options: RequestOptions): Promise<void> {
-    if (this.external?.store.has(uid)) await this.external.store.remove(uid, options);
+  async remove(entry: Entry, options: RequestOptions): Promise<void> {
+    if (this.mayHaveSecret(entry)) await this.external?.store.remove(entry.uid, options);
+    entry.hasUnansweredWrite = false;
   }
 
   async forms(): Promise<Forms> {
@@ -198,11 +199,13 @@ export class StateStore {
     return this.#saveOnObject(place, encodeState(rest), writer);
   }
 
-  async #saveExternal(text: string, { entry: { uid, key }, options }: Save): Promise<Refused | undefined> {
+  async #saveExternal(text: string, { entry, options }: Save): Promise<Refused | undefined> {
+    const { uid, key } = entry;
     try {
       await this.external?.store.write({ uid, key, resource: resourceName(this.config.kind) }, text, options);
       return undefined;
     } catch (error) {
+      entry.hasUnansweredWrite ||= !hasCode(error, 403);
       const why = `cannot store its state in ${this.host.settings.homeNamespace}: ${messageOf(error)}`;
       return { refusal: hasCode(error, 403) ? 'forbidden' : 'failed', why };
     }
@@ -227,14 +230,14 @@ export class StateStore {
     try {
       const original = entry.state.adopted;
       if (original) {
-        await this.remove(original, options);
+        await this.external?.store.remove(original, options);
         const secret = this.external?.store.titleOf(original);
         const message = `Deleted ${secret}, because this object has taken over the state that it held`;
         this.host.reports.tell({ level: 'info', reason: 'StateAdopted', message }, writer.object);
       }
       entry.note({ type: 'adopted', original: undefined });
       for (const place of places) {
-        if (place === 'external') await this.remove(entry.uid, options);
+        if (place === 'external') await this.remove(entry, options);
         else if (uidOf(stateOn(writer.object, place, this.marks)) === entry.uid)
           await writer.patch(() => statePatch(place, this.marks, null), place === 'status' ? place : undefined);
       }

@@ -42,7 +42,7 @@ export function handoverAtTakeover(deletion: Deletion | undefined, takeover: Tak
 /** For a watch at `position`, with these deletions still to be dealt with. */
 export function checkpointOf(position: string, pending: readonly Deletion[]): Checkpoint {
   if (pending.length === 0) return { version: position };
-  const since = pending.map(({ after }) => after).reduce((a, b) => (isLater(a, b) ? b : a));
+  const since = pending.map(({ after }) => after).reduce((a, b) => (isLater(a, b) ? b : a), position);
   return pending.length > MOST_PENDING
     ? { version: since }
     : { version: position, since, pending: pending.map(({ uid }) => uid) };

@@ -46,8 +46,9 @@ export class ExternalCache {
     });
     this.store = new ExternalStore(this.cache.resource, operator, namespace, {
       read: (name) => this.cache.read({ name, namespace }),
-      namesOf: (uid) => this.#byUid.get(uid)?.names ?? [],
+      namesOf: (uid) => this.#byUid.get(uid)?.names.filter((name) => !this.cache.wasDeleted({ name, namespace })) ?? [],
       absorb: (secret) => this.cache.absorb(secret, true),
+      noteDeleted: (name) => this.cache.noteDeleted({ name, namespace }),
     });
     this.cache.onChange(({ object, gone }) => {
       const subject = subjectOf(object);

@@ -55,6 +55,7 @@ export interface SecretMemory {
   read(name: string): Secret | undefined;
   namesOf(uid: string): readonly string[];
   absorb(secret: Secret): void;
+  noteDeleted(name: string): void;
 }
 
 /**
@@ -98,7 +99,7 @@ export class ExternalStore {
 
   async remove(uid: string, options?: RequestOptions): Promise<void> {
     // The head goes first: parts alone are litter, while a head without them is damage.
-    await this.secrets.delete({ name: this.headName(uid), namespace: this.namespace }, undefined, options);
+    await this.#delete(this.headName(uid), options);
     await this.#deleteAll(uid, [this.headName(uid)], options);
   }
 
@@ -163,8 +164,11 @@ export class ExternalStore {
   }
 
   async #deleteAll(uid: string, except: readonly string[], options: RequestOptions | undefined): Promise<void> {
-    for (const name of this.memory?.namesOf(uid) ?? []) {
-      if (!except.includes(name)) await this.secrets.delete({ name, namespace: this.namespace }, undefined, options);
-    }
+    for (const name of this.memory?.namesOf(uid) ?? []) if (!except.includes(name)) await this.#delete(name, options);
+  }
+
+  async #delete(name: string, options: RequestOptions | undefined): Promise<void> {
+    await this.secrets.delete({ name, namespace: this.namespace }, undefined, options);
+    this.memory?.noteDeleted(name);
   }
 }

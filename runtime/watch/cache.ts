@@ -159,8 +159,8 @@ export class Cache<T extends KubeObject = KubeObject> {
     return { apiVersion: object.apiVersion, kind: object.kind, metadata } as O;
   }
 
-  wasDeleted({ metadata }: KubeObject): boolean {
-    return this.#store.deleted.has(metadata.uid);
+  wasDeleted(ref: ObjectRef): boolean {
+    return this.#store.deleted.has(this.snapshot(keyOf(ref))?.uid ?? '');
   }
 
   serves(namespace: string | undefined): boolean {

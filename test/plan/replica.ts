@@ -163,7 +163,7 @@ export class Replica {
     const positionOf = () => `${this.position}`;
     const kind = {
       cache: { isServed: true, watchedNamespaces: [undefined], positionOf, reflectorOf: () => undefined },
-      stateStore: { hasExternal: () => this.stored.external !== undefined },
+      isAccountedFor: () => this.stored.external !== undefined,
       deletions: this.#deletions,
     };
     const [watches = []] = this.#deletions.areHandled ? checkpointsFor(kind, [this.term]) : [];

@@ -240,6 +240,23 @@ test.concurrent('that Secret goes before the finalizer, or it would pass for a c
   expect([await w.read(Widget, 'a'), await stateSecrets(w), runs]).toEqual([undefined, [], 1]);
 });
 
+test.concurrent.for([0, 2])(
+  'so does one whose write got no answer, and of which the watch has yet to tell (refused deletions: %i)',
+  async (times, context) => {
+    const w = await newWorld(context);
+    const via = await w.proxy();
+    const removed = on.delete(Widget, async ({ step }) => void (await step('export', () => 'a file')));
+    const t = await w.start({ removed }, { via });
+    await w.make(Widget, 'a').then(() => t.settle());
+    via.inject({ verb: 'watch', resource: 'secrets' }, { hold: 'events' });
+    const lost = via.inject({ verb: 'create', resource: 'secrets' }, { reset: 'response' });
+    if (times > 0) via.inject({ verb: 'delete', resource: 'secrets' }, { status: 500 }, { times });
+    await w.remove(Widget, 'a');
+    await w.gone(Widget, 'a');
+    expect([lost.hits > 0, await stateSecrets(w)]).toEqual([true, []]);
+  },
+);
+
 describe.concurrent('Secrets', () => {
   test.for(['external', 'annotations'])(
     'their values reach no state, Event or log, and changes are still seen (%s)',

@@ -94,7 +94,7 @@ export class Reader {
   #whole(cached: KubeObject): KubeObject | undefined {
     const { cache } = this;
     const { metadata } = cached;
-    if (cache.wasDeleted(cached) && !metadata.deletionTimestamp) return undefined;
+    if (cache.wasDeleted(metadata) && !metadata.deletionTimestamp) return undefined;
     if (!cache.scope.metadataOnly) return cached;
     const key = keyOf(metadata);
     const elsewhere = cache.siblings.filter(({ scope }) => !scope.metadataOnly).map((other) => other.snapshot(key));

@@ -58,7 +58,7 @@ export class OwnerIndex extends Ownership {
   read(kind: SomeKind, ref: ObjectRef): KubeObject | undefined {
     const cache = this.cacheOf(kind);
     const child = cache?.read(ref);
-    return child && !cache?.wasDeleted(child) ? child : undefined;
+    return child && !cache?.wasDeleted(child.metadata) ? child : undefined;
   }
 
   noteDeleted(kind: SomeKind, { metadata }: KubeObject): void {

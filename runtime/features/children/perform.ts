@@ -204,7 +204,7 @@ export class ChildPerformer {
     const cached = cache?.read(ref);
     // Of what is no child yet, the cache lacks the managedFields, and whatever a transform has dropped.
     const isKnown = cached
-      ? ownerUidOf(cached, author.prefix) !== undefined && !cache?.wasDeleted(cached)
+      ? ownerUidOf(cached, author.prefix) !== undefined && !cache?.wasDeleted(cached.metadata)
       : owners.isAbsent(kind, ref);
     return isKnown ? cached : api.get(kind, ref);
   }

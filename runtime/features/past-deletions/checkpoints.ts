@@ -1,51 +1,77 @@
 import type { Deletions } from '../../controller/deletions.js';
 import { refOf } from '../../controller/existence.js';
-import type { StateStore } from '../../controller/state-store.js';
 import { isLater } from '../../kube/object.js';
 import { type Checkpoint, earliestOf } from '../../peering/checkpoints.js';
 import type { Term } from '../../peering/gate.js';
 import type { Slot } from '../../peering/slots.js';
-import { pendingDeletion } from '../../plan/entry.js';
+import { handoverFor, pendingDeletion } from '../../plan/entry.js';
 import { checkpointOf, type Deletion } from '../../plan/handover.js';
 import type { Cache } from '../../watch/cache.js';
 
 interface Kind {
   readonly cache: Pick<Cache, 'isServed' | 'watchedNamespaces' | 'positionOf' | 'reflectorOf'>;
-  readonly stateStore: Pick<StateStore, 'hasExternal'>;
   readonly deletions: Deletions;
+  /** Whether the Lease need not name this uid's deletion: its cleanup has ended, or its external state tells. */
+  isAccountedFor(uid: string): boolean;
+}
+
+/** The deletions that one term has not dealt with, in one watch. */
+interface Open {
+  readonly owed: Deletion[];
+  /** Learnt of when the term was closing, and from a time when they may have been another replica's. */
+  readonly doubtful: Deletion[];
+}
+
+const placeOf = (term: Term | undefined, watch: string): string => `${term?.slot} ${watch}`;
+
+function openByPlace({ cache, deletions, isAccountedFor }: Kind): Map<string, Open> {
+  const byPlace = new Map<string, Open>();
+  for (const { key, uid, state } of deletions.entries.gone) {
+    const deletion = pendingDeletion(state);
+    if (!deletion || isAccountedFor(uid)) continue;
+    const term = deletions.terms.of(key);
+    const place = placeOf(term, deletions.watchName(cache.watchedNamespaces[0] && refOf(key).namespace));
+    const open = byPlace.get(place) ?? { owed: [], doubtful: [] };
+    const since = term?.origin.isTakeover && term.origin.since;
+    const isDoubtful = handoverFor(state) === 'unknown' && since && isLater(since, deletion.after);
+    open[isDoubtful ? 'doubtful' : 'owed'].push(deletion);
+    byPlace.set(place, open);
+  }
+  return byPlace;
 }
 
 /** What the Lease is to say of this kind, by term and watch. It stays as it is until this replica has got as far. */
-export function checkpointsFor(
-  { cache, stateStore, deletions }: Kind,
-  terms: readonly (Term | undefined)[],
-): [string, Checkpoint][][] {
-  const pending = new Map<string, Deletion[]>();
-  for (const entry of deletions.entries.gone) {
-    const deletion = pendingDeletion(entry.state);
-    // Where there is external state, that tells.
-    if (!deletion || stateStore.hasExternal(entry)) continue;
-    const watch = deletions.watchName(cache.watchedNamespaces[0] && refOf(entry.key).namespace);
-    const place = `${deletions.terms.of(entry.key)?.slot} ${watch}`;
-    if (!pending.get(place)?.push(deletion)) pending.set(place, [deletion]);
-  }
+export function checkpointsFor(kind: Kind, terms: readonly (Term | undefined)[]): [string, Checkpoint][][] {
+  const { cache, deletions } = kind;
+  const byPlace = openByPlace(kind);
   return terms.map((term) =>
     cache.watchedNamespaces.flatMap((namespace): [string, Checkpoint][] => {
       const name = deletions.watchName(namespace);
       const known = onLease(deletions, term?.slot, name);
-      const isAbsent = cache.isServed === false && !cache.positionOf(namespace);
-      const position = isAbsent
+      const hasEnded = cache.isServed === false && !cache.positionOf(namespace);
+      const position = hasEnded
         ? (cache.reflectorOf(namespace)?.endedAt ?? known?.version)
         : cache.positionOf(namespace);
-      const isBehind = position && known && !isAbsent && isLater(known.version, position);
-      if (!term || term !== deletions.terms.get(term.slot) || !position || isBehind)
-        return known ? [[name, known]] : [];
-      const owed = pending.get(`${term.slot} ${name}`) ?? [];
-      const checkpoint = checkpointOf(position, owed);
+      if (!term || term !== deletions.terms.get(term.slot) || !position) return known ? [[name, known]] : [];
+      const { owed = [], doubtful = [] } = byPlace.get(placeOf(term, name)) ?? {};
+      // To name them as pending would have a finished cleanup run again, and to pass them would lose one.
+      const reached = earliest([position, ...doubtful.map(({ after }) => after)]);
+      const isAbsent = hasEnded && doubtful.length === 0;
+      if (known && !isAbsent && isLater(known.version, reached)) return [[name, stillPending(known, kind)]];
+      const checkpoint = checkpointOf(reached, owed);
       const namesAll = owed.length === (checkpoint.pending?.length ?? 0);
       return [[name, isAbsent && namesAll ? { ...checkpoint, isAbsent } : checkpoint]];
     }),
   );
+}
+
+const earliest = (versions: readonly string[]): string => versions.reduce((a, b) => (isLater(a, b) ? b : a));
+
+/** A replica whose watch is behind the checkpoint can still deal with what that names. */
+function stillPending(known: Checkpoint, { isAccountedFor }: Kind): Checkpoint {
+  const { since, pending: named = [], ...settled } = known;
+  const pending = named.filter((uid) => !isAccountedFor(uid));
+  return pending.length > 0 ? { ...known, pending } : settled;
 }
 
 /**

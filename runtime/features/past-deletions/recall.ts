@@ -30,7 +30,14 @@ export class Recall implements KindPlugin {
     context.cache.onList((listing) => this.#onList(listing));
   }
 
-  readonly checkpoints: KindPlugin['checkpoints'] = (terms) => checkpointsFor(this.context, terms);
+  readonly checkpoints: KindPlugin['checkpoints'] = (terms) => {
+    const { cache, deletions, stateStore, external } = this.context;
+    // A late watch may show a Secret that the former replica deleted when it moved the state back onto the object.
+    const isCurrent = !this.#needsHistory || external?.cache.isCaughtUp(external.store.namespace);
+    const isAccountedFor = (uid: string): boolean =>
+      stateStore.ended.has(uid) || Boolean(isCurrent && external?.store.has(uid));
+    return checkpointsFor({ cache, deletions, isAccountedFor }, terms);
+  };
 
   async prepare({ inherited }: Origin): Promise<void> {
     const { host, config } = this.context;

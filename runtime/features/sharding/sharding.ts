@@ -6,7 +6,6 @@ import type { KindPort } from '../../controller/kind-context.js';
 import type { Host } from '../../handlers/host.js';
 import type { Lease } from '../../k8s/index.js';
 import { kindKey } from '../../kube/kind.js';
-import { isLater } from '../../kube/object.js';
 import type { Checkpoints } from '../../peering/checkpoints.js';
 import { ABORTED_HANDLERS_LIMIT, type Gate, type Gated, STOPPING, Term, type Trigger } from '../../peering/gate.js';
 import { leaseMetadata, renewal } from '../../peering/leases.js';
@@ -290,12 +289,9 @@ export class Sharding implements Gate {
     const begun = [...this.#holdings].flatMap(([slot, { term, stage }]) => (term ? { slot, term, stage } : []));
     const all = this.work.checkpoints(begun.map(({ term }) => term));
     return new Map(
-      begun.map(({ slot, term: { origin }, stage }, position) => {
+      begun.map(({ slot, term, stage }, position) => {
         const watches = all[position] ?? {};
-        // A former holder that was killed may have got further than this replica's watch has yet.
-        const isPastFormer = Object.values(watches).every(({ version }) => isLater(version, origin.since ?? version));
-        const isFinal = stage === 'drained' && (origin.inherited.get(slot)?.isFinal || isPastFormer);
-        return [slot, { isFinal, watches }];
+        return [slot, { isFinal: stage === 'drained' && term.endsAt(watches), watches }];
       }),
     );
   }
