@@ -41,5 +41,7 @@ export const checkpointsOf = (watch: string, all: readonly (Checkpoints | undefi
 /** The version from which the history of a watch is needed, by the earliest of these checkpoints. */
 export function earliestOf(watch: string, all: readonly (Checkpoints | undefined)[]): string | undefined {
   const starts = checkpointsOf(watch, all).map(({ since, version }) => since ?? version);
-  return starts.sort((a, b) => (isLater(a, b) ? 1 : -1))[0];
+  return starts.length > 0 ? starts.reduce(earlier) : undefined;
 }
+
+export const earlier = (a: string, b: string): string => (isLater(a, b) ? b : a);

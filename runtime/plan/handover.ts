@@ -10,9 +10,6 @@ export interface Deletion extends Span {
   readonly uid: string;
 }
 
-/** A Lease must stay small. Past this many, the checkpoint stays before the first of them. */
-const MOST_PENDING = 100;
-
 /** Whether the replica that wrote the checkpoint had dealt with the deletion by then. */
 export function handoverOf({ uid, after, by }: Deletion, checkpoint: Checkpoint | undefined): Handover {
   if (!checkpoint) return 'unknown';
@@ -37,15 +34,6 @@ export function handoverAtTakeover(deletion: Deletion | undefined, takeover: Tak
   const handover = handoverOf(deletion, checkpoint);
   const hasLastState = isStateOnObject && deletion.after === versionBefore(deletion.by);
   return handover === 'unhandled' && !isFinal && !hasLastState ? 'unknown' : handover;
-}
-
-/** For a watch at `position`, with these deletions still to be dealt with. */
-export function checkpointOf(position: string, pending: readonly Deletion[]): Checkpoint {
-  if (pending.length === 0) return { version: position };
-  const since = pending.map(({ after }) => after).reduce((a, b) => (isLater(a, b) ? b : a), position);
-  return pending.length > MOST_PENDING
-    ? { version: since }
-    : { version: position, since, pending: pending.map(({ uid }) => uid) };
 }
 
 /** Whether a replica that is not active must remember a deletion, in case it becomes so. */

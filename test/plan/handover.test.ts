@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { checkpointOf, handoverAtTakeover, handoverOf, keepsEntry } from '../../runtime/plan/handover.js';
+import { checkpointOf } from '../../runtime/features/past-deletions/checkpoints.js';
+import { handoverAtTakeover, handoverOf, keepsEntry } from '../../runtime/plan/handover.js';
 import { forNewTerm, withOwnWrite } from '../../runtime/plan/memory.js';
 import { blankMemory } from '../../runtime/plan/types.js';
 

@@ -1,12 +1,15 @@
 import type { Deletions } from '../../controller/deletions.js';
 import { refOf } from '../../controller/existence.js';
 import { isLater } from '../../kube/object.js';
-import { type Checkpoint, earliestOf } from '../../peering/checkpoints.js';
+import { type Checkpoint, earlier, earliestOf } from '../../peering/checkpoints.js';
 import type { Term } from '../../peering/gate.js';
 import type { Slot } from '../../peering/slots.js';
 import { handoverFor, pendingDeletion } from '../../plan/entry.js';
-import { checkpointOf, type Deletion } from '../../plan/handover.js';
+import type { Deletion } from '../../plan/handover.js';
 import type { Cache } from '../../watch/cache.js';
+
+/** A Lease must stay small. Past this many, the checkpoint stays before the first of them. */
+const MOST_PENDING = 100;
 
 interface Kind {
   readonly cache: Pick<Cache, 'isServed' | 'watchedNamespaces' | 'positionOf' | 'reflectorOf'>;
@@ -55,7 +58,7 @@ export function checkpointsFor(kind: Kind, terms: readonly (Term | undefined)[])
       if (!term || term !== deletions.terms.get(term.slot) || !position) return known ? [[name, known]] : [];
       const { owed = [], doubtful = [] } = byPlace.get(placeOf(term, name)) ?? {};
       // To name them as pending would have a finished cleanup run again, and to pass them would lose one.
-      const reached = earliest([position, ...doubtful.map(({ after }) => after)]);
+      const reached = doubtful.map(({ after }) => after).reduce(earlier, position);
       const isAbsent = hasEnded && doubtful.length === 0;
       if (known && !isAbsent && isLater(known.version, reached)) return [[name, stillPending(known, kind)]];
       const checkpoint = checkpointOf(reached, owed);
@@ -65,7 +68,14 @@ export function checkpointsFor(kind: Kind, terms: readonly (Term | undefined)[])
   );
 }
 
-const earliest = (versions: readonly string[]): string => versions.reduce((a, b) => (isLater(a, b) ? b : a));
+/** For a watch at `position`, with these deletions still to be dealt with. */
+export function checkpointOf(position: string, pending: readonly Deletion[]): Checkpoint {
+  if (pending.length === 0) return { version: position };
+  const since = pending.map(({ after }) => after).reduce(earlier, position);
+  return pending.length > MOST_PENDING
+    ? { version: since }
+    : { version: position, since, pending: pending.map(({ uid }) => uid) };
+}
 
 /** A replica whose watch is behind the checkpoint can still deal with what that names. */
 function stillPending(known: Checkpoint, { isAccountedFor }: Kind): Checkpoint {
