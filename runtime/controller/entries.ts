@@ -10,8 +10,8 @@ export class Entry {
   #memo: Record<string, unknown> | undefined;
   /** Runs of event handlers that wrote something. */
   writingEvents: Rate | undefined;
-  /** A write of its Secret has failed. It may have been made all the same, and the watch be slow to say so. */
-  hasUnansweredWrite = false;
+  /** The `over` of a term in which a write of its Secret has failed, and may have been made all the same. */
+  unansweredIn: AbortSignal | undefined;
 
   constructor(
     readonly key: string,

@@ -88,8 +88,9 @@ export class StateStore {
     return object && place && uidOf(stateOn(object, place, this.marks));
   }
 
-  mayHaveSecret({ uid, hasUnansweredWrite }: Entry): boolean {
-    return hasUnansweredWrite || (this.external?.store.has(uid) ?? false);
+  /** The watch may be slow to tell of a write that got no answer. A later term asks the server anyway. */
+  mayHaveSecret({ uid, unansweredIn }: Entry): boolean {
+    return unansweredIn?.aborted === false || (this.external?.store.has(uid) ?? false);
   }
 
   async load(entry: Entry, object: KubeObject | undefined, external: string | undefined): Promise<Loaded> {
@@ -101,7 +102,7 @@ export class StateStore {
     if (stored) this.#remember(entry, 'loaded', stored);
     const isPruned = !stored && object !== undefined && isStatePruned(object, this.marks);
     const hasExternal = external !== undefined;
-    if (!stored || !(hasExternal || entry.hasUnansweredWrite)) return { stored, hasExternal, isPruned };
+    if (!stored || !(hasExternal || entry.unansweredIn)) return { stored, hasExternal, isPruned };
     const isCopy = this.external?.isCopy(entry.uid) ?? false;
     const facts = stored.place === 'external' ? { isCopy } : { hasOldSecret: !isCopy && this.mayHaveSecret(entry) };
     return { stored: { ...stored, ...facts }, hasExternal, isPruned };
@@ -140,7 +141,7 @@ export class StateStore {
 
   async remove(entry: Entry, options: RequestOptions): Promise<void> {
     if (this.mayHaveSecret(entry)) await this.external?.store.remove(entry.uid, options);
-    entry.hasUnansweredWrite = false;
+    entry.unansweredIn = undefined;
   }
 
   async forms(): Promise<Forms> {
@@ -205,7 +206,7 @@ export class StateStore {
       await this.external?.store.write({ uid, key, resource: resourceName(this.config.kind) }, text, options);
       return undefined;
     } catch (error) {
-      entry.hasUnansweredWrite ||= !hasCode(error, 403);
+      if (!hasCode(error, 403)) entry.unansweredIn = options.signal;
       const why = `cannot store its state in ${this.host.settings.homeNamespace}: ${messageOf(error)}`;
       return { refusal: hasCode(error, 403) ? 'forbidden' : 'failed', why };
     }
