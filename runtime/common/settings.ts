@@ -51,14 +51,13 @@ export interface Settings {
 export type SettingsInput = { readonly [Name in keyof Settings]?: Settings[Name] | undefined };
 type Environment = Readonly<Record<string, string | undefined>>;
 
-interface Setting {
-  readonly flag: string;
-  readonly help: string;
+interface Rule {
   readonly type: 'string' | 'integer' | 'boolean' | 'list';
   readonly expected: string;
   accepts(value: unknown): boolean;
 }
-type Rule = Omit<Setting, 'flag' | 'help'>;
+type Setting = Rule & { readonly name: string; readonly flag: string; readonly help: string };
+type SettingTable = Readonly<Record<keyof Settings, Setting>>;
 
 const matching = (pattern: RegExp, expected: string): Rule => ({
   type: 'string',
@@ -90,6 +89,7 @@ const label = (length: number): Rule =>
     `up to ${length} lower-case letters, digits and inner hyphens`,
   );
 const text = matching(/./, 'a text that is not empty');
+const httpsUrl = matching(/^https:\/\/[^\s?#@]+$/, 'an https URL');
 const domain = matching(
   /^(?=.{1,90}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)+$/,
   'a domain name of up to 90 characters',
@@ -108,53 +108,38 @@ const labelSelector: Rule = {
 };
 const port = integer(0, 65535);
 
-/** Every setting, with its flag. Its variable is the flag in capitals after `OPGEN_`. */
-export const settingTable: Readonly<Record<keyof Settings, Setting>> = {
-  name: { flag: 'name', help: "the operator's name, which its state, finalizer and Lease carry", ...label(52) },
-  prefix: { flag: 'prefix', help: 'the domain of its finalizer and annotations', ...domain },
-  namespaces: { flag: 'namespace', help: 'a namespace or glob to serve; repeatable; all by default', ...globs },
-  namespaceSelector: {
-    flag: 'namespace-selector',
-    help: 'serve only the namespaces with these labels',
-    ...labelSelector,
-  },
-  homeNamespace: { flag: 'home-namespace', help: 'holds its Lease, certificate and external state', ...label(63) },
-  priority: { flag: 'priority', help: 'the replica with the highest is the active one', ...integer(-1e9, 1e9) },
-  standalone: { flag: 'standalone', help: 'handle objects without taking the Lease', ...onOff },
-  sharding: { flag: 'sharding', help: 'divide the objects among all replicas', ...onOff },
-  concurrency: { flag: 'concurrency', help: 'how many objects of a kind are handled at once', ...integer(1, 10_000) },
-  healthPort: { flag: 'health-port', help: 'serves /healthz, /livez, /readyz and /metrics', ...port },
-  webhookPort: { flag: 'webhook-port', help: 'serves the webhooks', ...port },
-  webhookUrl: {
-    flag: 'webhook-url',
-    help: 'where the API server reaches this process',
-    ...matching(/^https:\/\/[^\s?#@]+$/, 'an https URL'),
-  },
-  webhookCertDir: { flag: 'webhook-cert-dir', help: 'a folder with tls.crt and tls.key to serve', ...text },
-  logLevel: { flag: 'log-level', help: 'the least level to log', ...oneOf('debug', 'info', 'warn', 'error', 'silent') },
-  logFormat: { flag: 'log-format', help: 'json in a pod, pretty elsewhere', ...oneOf('json', 'pretty') },
-  kubeconfig: { flag: 'kubeconfig', help: 'the kubeconfig file', ...text },
-  context: { flag: 'context', help: 'the kubeconfig context', ...text },
-  leaseDuration: { flag: 'lease-duration', help: 'how long a silent leader keeps its Lease', ...duration('1s') },
-  shutdownGrace: {
-    flag: 'shutdown-grace',
-    help: 'how long running handlers may finish before they are aborted',
-    ...duration('0s'),
-  },
-  requestTimeout: {
-    flag: 'request-timeout',
-    help: 'the deadline of an API request, or the longest silence in a list',
-    ...duration('100ms'),
-  },
-  watchTimeout: {
-    flag: 'watch-timeout',
-    help: 'how often a watch is renewed, which is how a dead one is found',
-    ...duration('1s'),
-  },
+const rules: Record<keyof Settings, Omit<Setting, 'name' | 'flag'>> = {
+  name: { help: "the operator's name, which its state, finalizer and Lease carry", ...label(52) },
+  prefix: { help: 'the domain of its finalizer and annotations', ...domain },
+  namespaces: { help: 'a namespace or glob to serve; repeatable; all by default', ...globs },
+  namespaceSelector: { help: 'serve only the namespaces with these labels', ...labelSelector },
+  homeNamespace: { help: 'holds its Lease, certificate and external state', ...label(63) },
+  priority: { help: 'the replica with the highest is the active one', ...integer(-1e9, 1e9) },
+  standalone: { help: 'handle objects without taking the Lease', ...onOff },
+  sharding: { help: 'divide the objects among all replicas', ...onOff },
+  concurrency: { help: 'how many objects of a kind are handled at once', ...integer(1, 10_000) },
+  healthPort: { help: 'serves /healthz, /livez, /readyz and /metrics', ...port },
+  webhookPort: { help: 'serves the webhooks', ...port },
+  webhookUrl: { help: 'where the API server reaches this process', ...httpsUrl },
+  webhookCertDir: { help: 'a folder with tls.crt and tls.key to serve', ...text },
+  logLevel: { help: 'the least level to log', ...oneOf('debug', 'info', 'warn', 'error', 'silent') },
+  logFormat: { help: 'json in a pod, pretty elsewhere', ...oneOf('json', 'pretty') },
+  kubeconfig: { help: 'the kubeconfig file', ...text },
+  context: { help: 'the kubeconfig context', ...text },
+  leaseDuration: { help: 'how long a silent leader keeps its Lease', ...duration('1s') },
+  shutdownGrace: { help: 'how long running handlers may finish before they are aborted', ...duration('0s') },
+  requestTimeout: { help: 'the deadline of an API request, or the longest silence in a list', ...duration('100ms') },
+  watchTimeout: { help: 'how often a watch is renewed, which is how a dead one is found', ...duration('1s') },
 };
 
-const settingList = Object.entries(settingTable);
+/** `homeNamespace` has the flag `--home-namespace` and the variable `OPGEN_HOME_NAMESPACE`. */
+const flagOf = (name: string): string =>
+  name === 'namespaces' ? 'namespace' : name.replace(/[A-Z]/g, '-$&').toLowerCase();
 const variableOf = ({ flag }: Setting): string => `OPGEN_${flag.toUpperCase().replaceAll('-', '_')}`;
+
+const settingList = Object.entries(rules).map(([name, rule]): Setting => ({ name, flag: flagOf(name), ...rule }));
+export const settingTable = Object.fromEntries(settingList.map((setting) => [setting.name, setting])) as SettingTable;
+
 /** Read by the command line and `opgen/testing`, not by an operator. */
 const toolVariables = ['OPGEN_BASE'];
 
@@ -187,7 +172,7 @@ export function checkSettings(input: SettingsInput, place: string): SettingsInpu
 
 export function settingsFromFlags(args: readonly string[]): SettingsInput {
   const options = Object.fromEntries(
-    settingList.map(([, { flag, type }]) => [
+    settingList.map(({ flag, type }) => [
       flag,
       { type: type === 'boolean' ? type : 'string', multiple: type === 'list' } as const,
     ]),
@@ -198,9 +183,9 @@ export function settingsFromFlags(args: readonly string[]): SettingsInput {
   } catch (error) {
     throw new UserError(`${messageOf(error)}. --help lists the flags`);
   }
-  const given = settingList.filter(([, { flag }]) => values[flag] !== undefined);
+  const given = settingList.filter(({ flag }) => values[flag] !== undefined);
   return Object.fromEntries(
-    given.map(([name, setting]) => [name, fromText(setting, String(values[setting.flag]), `--${setting.flag}`)]),
+    given.map((setting) => [setting.name, fromText(setting, String(values[setting.flag]), `--${setting.flag}`)]),
   );
 }
 
@@ -210,13 +195,10 @@ function settingsFromVariables(env: Environment): SettingsInput {
     if (!variable.startsWith('OPGEN_') || !value || toolVariables.includes(variable)) continue;
     // Kubernetes sets these in pods for any Service whose name starts with "opgen-".
     if (/_SERVICE_(HOST|PORT)|_PORT_\d+_/.test(variable) || /^(tcp|udp|sctp):\/\//.test(value)) continue;
-    const [name, setting] = settingList.find(([, candidate]) => variableOf(candidate) === variable) ?? [];
-    if (!name || !setting) {
-      throw new UserError(
-        `${variable} is no setting. There are: ${settingList.map(([, known]) => variableOf(known)).join(', ')}`,
-      );
-    }
-    found[name] = fromText(setting, value, variable);
+    const setting = settingList.find((candidate) => variableOf(candidate) === variable);
+    if (!setting)
+      throw new UserError(`${variable} is no setting. There are: ${settingList.map(variableOf).join(', ')}`);
+    found[setting.name] = fromText(setting, value, variable);
   }
   return found;
 }
