@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import { deferred } from './async.js';
+import { type Deferred, deferred } from './async.js';
 import { FairLine } from './line.js';
 import { type Clock, realClock } from './time.js';
 
@@ -34,7 +34,7 @@ export class Queue {
   #movedAt = 0;
   #burstBegan: number | undefined;
   #isScheduled = false;
-  #unlocked: ReturnType<typeof deferred<void>> | undefined;
+  #unlocked: Deferred | undefined;
 
   /** `work` must not reject. `onTake` is told for how many milliseconds a key stood in the queue. */
   constructor(
@@ -69,11 +69,7 @@ export class Queue {
   add(key: string, priority: 'fresh' | 'backlog' = 'fresh'): void {
     if (this.depth === 0) this.#movedAt = performance.now();
     if (this.#locked.has(key)) this.#locked.set(key, true);
-    else if (priority === 'fresh') {
-      this.#backlog.delete(key);
-      this.#fresh.add(key);
-    } else if (!this.#fresh.has(key)) this.#backlog.add(key);
-    if (!this.#locked.has(key)) this.#stamp(key);
+    else this.#enqueue(key, priority);
     if (this.#isScheduled) return;
     // Not at once: the caller may be half way through a relist.
     this.#isScheduled = true;
@@ -113,7 +109,11 @@ export class Queue {
     }
   }
 
-  #stamp(key: string): void {
+  #enqueue(key: string, priority: 'fresh' | 'backlog'): void {
+    if (priority === 'fresh') {
+      this.#backlog.delete(key);
+      this.#fresh.add(key);
+    } else if (!this.#fresh.has(key)) this.#backlog.add(key);
     if (!this.#cameAt.has(key)) this.#cameAt.set(key, performance.now());
   }
 
@@ -160,10 +160,7 @@ export class Queue {
     this.onTake?.(this.#movedAt - (this.#cameAt.get(key) ?? this.#movedAt));
     this.#cameAt.delete(key);
     await this.#scope.runInAsyncScope(this.work, undefined, key, this.#worker);
-    if (this.#locked.get(key)) {
-      this.#fresh.add(key);
-      this.#stamp(key);
-    }
+    if (this.#locked.get(key)) this.#enqueue(key, 'fresh');
     this.#locked.delete(key);
     this.#running--;
     this.#unlocked?.resolve();
