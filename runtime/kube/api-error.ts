@@ -42,6 +42,9 @@ export const unlessAbsent = (error: unknown): undefined | Promise<never> =>
 /** The object is missing, as opposed to its whole kind, for which the server has no Status. */
 export const isMissing = (error: unknown): boolean => hasCode(error, 404) && error.reason === 'NotFound';
 
+export const unlessMissing = (error: unknown): undefined | Promise<never> =>
+  isMissing(error) ? undefined : Promise.reject(error);
+
 /** A namespace that is being deleted takes nothing new. That is no fault of the operator's. */
 export const isNamespaceTerminating = (error: unknown): boolean =>
   hasCode(error, 403) && error.causes.some(({ reason }) => reason === 'NamespaceTerminating');

@@ -1,5 +1,5 @@
 import { UserError } from '../common/errors.js';
-import { ApiError, absentKind, isMissing, unlessAbsent } from './api-error.js';
+import { ApiError, absentKind, unlessAbsent, unlessMissing } from './api-error.js';
 import type { Client, List, Request } from './client.js';
 import type { SomeKind } from './kind.js';
 import { type ManagedFieldsEntry, withManagedFields } from './managed-fields.js';
@@ -106,12 +106,8 @@ export class Resource<T extends KubeObject = KubeObject> {
 
   /** Undefined if the object is missing. A missing kind is an error. */
   async get(ref: ObjectRef, options?: RequestOptions): Promise<T | undefined> {
-    try {
-      return this.tidy(await this.client.request({ ...options, path: await this.pathOf(ref) }));
-    } catch (error) {
-      if (isMissing(error)) return undefined;
-      throw error;
-    }
+    const object = await this.client.request<T>({ ...options, path: await this.pathOf(ref) }).catch(unlessMissing);
+    return object === undefined ? undefined : this.tidy(object);
   }
 
   /** Pages of one consistent list: the latest, or the one `at` a resourceVersion. They have what `pack` leaves of each object. */
@@ -166,14 +162,10 @@ export class Resource<T extends KubeObject = KubeObject> {
       const object = await this.get(ref, { signal: options.signal });
       propagation = propagationBy(object?.metadata.finalizers);
     }
-    try {
-      const body = { preconditions, propagationPolicy: propagation === undefined ? undefined : policyOf(propagation) };
-      await this.client.request({ ...options, method: 'DELETE', path: await this.pathOf(ref), body });
-      return true;
-    } catch (error) {
-      if (isMissing(error)) return false;
-      throw error;
-    }
+    const body = { preconditions, propagationPolicy: propagation === undefined ? undefined : policyOf(propagation) };
+    const path = await this.pathOf(ref);
+    const answer = await this.client.request({ ...options, method: 'DELETE', path, body }).catch(unlessMissing);
+    return answer !== undefined;
   }
 
   /** It changes the object that it is given. */
