@@ -14,7 +14,7 @@ import type { Calls, StandIns } from './call-options.js';
 import { type Credential, Credentials } from './credentials.js';
 import { ListSplitter } from './list-splitter.js';
 import type { Target } from './target.js';
-import { type OnWarning, Warnings } from './warnings.js';
+import { type OnWarning, warningReporter } from './warnings.js';
 
 /** Idle sockets go before the server or a load balancer drops them under a request. */
 const IDLE_SOCKET_LIMIT = 25_000;
@@ -101,7 +101,7 @@ export class Client {
   readonly #server: { transport: typeof http | typeof https; hostname: string; port: string; root: string };
   readonly #closing = sharedAbort();
   readonly #open = new Set<http.ClientRequest>();
-  readonly #warnings: Warnings | undefined;
+  readonly #reportWarnings: ReturnType<typeof warningReporter> | undefined;
   #agents: Agents | undefined;
   #sinceLastUse = stopwatch();
 
@@ -112,7 +112,7 @@ export class Client {
   ) {
     this.#target = target;
     this.#credentials = new Credentials(target, this.#closing.signal);
-    this.#warnings = options.onWarning && new Warnings(options.onWarning);
+    this.#reportWarnings = options.onWarning && warningReporter(options.onWarning);
     const url = new URL(target.server);
     this.#server = {
       transport: url.protocol === 'http:' ? http : https,
@@ -318,7 +318,7 @@ export class Client {
         let kept = '';
         const keeps = !ok || (warning && !stream && !request.isList && isForSecrets(request));
         const warn = (): void => {
-          if (warning) this.#warnings?.report(warning, `${method} ${request.path}`, secretsIn(request, kept));
+          if (warning) this.#reportWarnings?.(warning, `${method} ${request.path}`, secretsIn(request, kept));
         };
         this.options.onResponse?.(method, code, secondsSince(began));
         if (ok && stream) {

@@ -12,20 +12,16 @@ const warningsIn = (header: string): string[] =>
       .matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g),
   ].map(([, text = '']) => text.replace(/\\(.)/g, '$1'));
 
-/** Passes each warning on once: a deprecated kind draws the same one with every request. */
-export class Warnings {
-  readonly #seen = new BoundedMap<string, true>(1000);
-
-  constructor(private readonly onWarning: OnWarning) {}
-
-  /** A webhook's warning may quote any of `secrets`. */
-  report(header: string, request: string, secrets: readonly unknown[]): void {
+/** Passes each warning on once: a deprecated kind draws the same one with every request. A webhook's may quote `secrets`. */
+export function warningReporter(onWarning: OnWarning) {
+  const seen = new BoundedMap<string, true>(1000);
+  return (header: string, request: string, secrets: readonly unknown[]): void => {
     for (const warning of warningsIn(header)) {
       const text = secrets.reduce<string>(withoutSecrets, warning);
-      const isNew = !this.#seen.delete(text);
+      const isNew = !seen.delete(text);
       // Set again, so that one that keeps coming is the last to be forgotten.
-      this.#seen.set(text, true);
-      if (isNew) this.onWarning(text, request);
+      seen.set(text, true);
+      if (isNew) onWarning(text, request);
     }
-  }
+  };
 }

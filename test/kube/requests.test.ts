@@ -7,7 +7,7 @@ import { connect } from '../../runtime/connect.js';
 import { unsafeIntegerPaths } from '../../runtime/diff/unsafe-integers.js';
 import { createApi } from '../../runtime/kube/api.js';
 import { isRefusal } from '../../runtime/kube/api-error.js';
-import { Warnings } from '../../runtime/kube/warnings.js';
+import { warningReporter } from '../../runtime/kube/warnings.js';
 import { applyManifests, readManifests } from '../../runtime/tooling/manifests.js';
 import { messages, Plain, until, useWorlds, Widget } from '../runtime/world.js';
 import { kubectl } from '../support/kubectl.js';
@@ -135,8 +135,8 @@ describe("the API server's warnings", () => {
 
   test('are remembered up to a limit, and one that keeps coming is not forgotten', () => {
     const told = [];
-    const warnings = new Warnings((text) => told.push(text));
-    for (const number of [...Array(2000).keys(), 0]) warnings.report(`299 - "always", 299 - "${number}"`, '', []);
+    const report = warningReporter((text) => told.push(text));
+    for (const number of [...Array(2000).keys(), 0]) report(`299 - "always", 299 - "${number}"`, '', []);
     expect(['always', '0'].map((text) => told.filter((other) => other === text).length)).toEqual([1, 2]);
   });
 });
