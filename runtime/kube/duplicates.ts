@@ -23,16 +23,15 @@ const items =
   (value) =>
     Array.isArray(value) && value.every(isObject) ? rewrite(value) : value;
 
-function lastOfEach(list: JsonObject[], keyOf: (item: JsonObject) => unknown): JsonObject[] {
-  const last = new Map(list.map((item, position) => [keyOf(item), position]));
-  return list.filter((item, position) => last.get(keyOf(item)) === position);
-}
+const lastOfEach = (keyOf: (item: JsonObject) => string): Rewrite =>
+  items((list) => {
+    const last = new Map(list.map((item, position) => [keyOf(item), position]));
+    return list.filter((item, position) => last.get(keyOf(item)) === position);
+  });
 
-const by = (...names: string[]): Rewrite =>
-  items((list) => lastOfEach(list, (item) => JSON.stringify(names.map((name) => item[name]))));
+const by = (...names: string[]): Rewrite => lastOfEach((item) => JSON.stringify(names.map((name) => item[name])));
 
-const byPort = (name: string): Rewrite =>
-  items((list) => lastOfEach(list, (port) => `${port[name]}/${port.protocol || 'TCP'}`));
+const byPort = (name: string): Rewrite => lastOfEach((port) => `${port[name]}/${port.protocol || 'TCP'}`);
 
 /** `$$` is a plain dollar. */
 const REFERENCE = /\$\$|\$\(([^)]*)\)/g;
