@@ -1,27 +1,18 @@
-/** What the runtime counts. */
-export interface Metrics {
-  handlerRan(kind: string, handler: string, outcome: 'success' | 'failure', seconds: number): void;
-  /** `code` is 0 when no answer came. */
-  requestAnswered(method: string, code: number, seconds: number): void;
-  leftQueue(kind: string, seconds: number): void;
-  reviewed(webhook: string, outcome: string, seconds: number): void;
-  eventLoopWasLate(seconds: number): void;
-  watchRestarted(kind: string): void;
-  childWriteDelayed(kind: string, handler: string): void;
-  warned(reason: string): void;
-}
-
 /** Stands in when there is no port to read them from. */
-export const noMetrics: Metrics = {
-  handlerRan() {},
-  requestAnswered() {},
-  leftQueue() {},
-  reviewed() {},
-  eventLoopWasLate() {},
-  watchRestarted() {},
-  childWriteDelayed() {},
-  warned() {},
+export const noMetrics = {
+  handlerRan(_kind: string, _handler: string, _outcome: 'success' | 'failure', _seconds: number): void {},
+  /** The code is 0 when no answer came. */
+  requestAnswered(_method: string, _code: number, _seconds: number): void {},
+  leftQueue(_kind: string, _seconds: number): void {},
+  reviewed(_webhook: string, _outcome: string, _seconds: number): void {},
+  eventLoopWasLate(_seconds: number): void {},
+  watchRestarted(_kind: string): void {},
+  childWriteDelayed(_kind: string, _handler: string): void {},
+  warned(_reason: string): void {},
 };
+
+/** What the runtime counts. */
+export type Metrics = typeof noMetrics;
 
 /** One kind's queue and cache. */
 export interface KindFigures {
