@@ -66,8 +66,6 @@ function derivationsOf(kind: SomeKind): Derivation[] {
   return [...(spec ? inPodSpec(spec) : []), ...(own(BY_KIND, resourceName(kind)) ?? [])];
 }
 
-export const hasDerivedFields = (kind: SomeKind): boolean => derivationsOf(kind).length > 0;
-
 const before =
   (parent: Place): Given =>
   (name) => {

@@ -8,7 +8,7 @@ import { type ApiErrorCause, hasCode } from '../../kube/api-error.js';
 import { type ManagedFieldsEntry, managedFieldsOf } from '../../kube/managed-fields.js';
 import type { KubeObject } from '../../kube/object.js';
 import type { Child, Input } from './child.js';
-import { hasDerivedFields, outdatedIn, withKeptFieldsReset } from './derived.js';
+import { outdatedIn, withKeptFieldsReset } from './derived.js';
 import { areAllThatIsWrong, emptiedIn, patchToEmpty } from './emptied.js';
 import { withFieldsHandedTo } from './fields.js';
 import { fieldOf, ITEM, itemsOf, liveFieldsOf, objectOr, type Place, placesAt, rootOf } from './places.js';
@@ -57,29 +57,25 @@ export function obstaclesIn(live: KubeObject, wanted: Input, causes: readonly Ap
 }
 
 /**
- * Makes the child what `input` would have made anew, beside what others hold. It fails with 409 unless the child is the
- * version that `input` names. `known` saves a read if it is that version. A refusal may leave the child at a later one.
+ * Makes the child what `input` would have made anew, beside what others hold. It fails with 409 unless the child is
+ * still `live`, whose version `input` names. A refusal may leave the child at a later one.
  */
 export async function applyOverObstacles(
   api: Api,
   manager: string,
   { kind, ref }: Child,
   input: Input,
-  known?: KubeObject,
+  live: KubeObject | undefined,
 ): Promise<KubeObject> {
-  let { uid, resourceVersion } = input.metadata ?? {};
-  if (!uid) return api.apply(kind, input);
-  const read = () => api.get(kind, ref).then((found) => (found?.metadata.uid === uid ? found : undefined));
-  let live = known?.metadata.resourceVersion === resourceVersion ? known : undefined;
-  if (!live && (known || hasDerivedFields(kind))) live = await read();
-  const root = live && rootOf(live, input, manager);
-  const wanted = root?.ours ? withKeptFieldsReset(kind, root) : input;
+  if (!live) return api.apply(kind, input);
+  const root = rootOf(live, input, manager);
+  const wanted = root.ours ? withKeptFieldsReset(kind, root) : input;
+  let latest = live;
   let unhanded: KubeObject | undefined;
 
   const write = async (send: (body: JsonObject) => Promise<KubeObject>, body: JsonObject): Promise<KubeObject> => {
-    live = await send(overlay(body, { metadata: { resourceVersion } }));
-    resourceVersion = live.metadata.resourceVersion;
-    return live;
+    latest = await send(overlay(body, { metadata: { resourceVersion: latest.metadata.resourceVersion } }));
+    return latest;
   };
   const apply = () => write((body) => api.apply(kind, body), wanted);
   const patch = (content: JsonObject) => write((body) => api.patch(kind, ref, body), content);
@@ -96,18 +92,16 @@ export async function applyOverObstacles(
   };
   const overcome = async (error: unknown): Promise<KubeObject> => {
     if (!hasCode(error, 422)) throw error;
-    const refused = live ?? (await read());
-    if (refused?.metadata.uid !== uid) throw error;
-    const paths = obstaclesIn(refused, wanted, error.causes);
-    const emptied = emptiedIn(rootOf(refused, wanted, manager));
-    if (paths.length > 0) await hand(refused, paths);
-    else if (areAllThatIsWrong(emptied, error.causes)) await empty(refused, emptied);
+    const paths = obstaclesIn(latest, wanted, error.causes);
+    const emptied = emptiedIn(rootOf(latest, wanted, manager));
+    if (paths.length > 0) await hand(latest, paths);
+    else if (areAllThatIsWrong(emptied, error.causes)) await empty(latest, emptied);
     else throw error;
     return apply();
   };
 
-  const outdated = root?.ours ? outdatedIn(kind, root).map(({ path }) => path) : [];
-  if (live && outdated.length > 0) await hand(live, outdated);
+  const outdated = root.ours ? outdatedIn(kind, root).map(({ path }) => path) : [];
+  if (outdated.length > 0) await hand(live, outdated);
   const applied = await apply()
     .catch(overcome)
     .catch(async (refusal) => {
@@ -116,5 +110,5 @@ export async function applyOverObstacles(
       throw refusal;
     });
   const isNull = ({ segments }: Place): boolean => valueAt(applied, segments) === undefined;
-  return root && emptiedIn(root).some(isNull) ? apply() : applied;
+  return emptiedIn(root).some(isNull) ? apply() : applied;
 }
