@@ -1,8 +1,8 @@
 // What `adopt` must know of an object that is no child yet.
+import { valueAt } from '../../diff/path.js';
 import type { Owner } from '../../handlers/context.js';
 import { type ManagedFieldsEntry, managedFieldsOf, withEntriesHandedTo } from '../../kube/managed-fields.js';
 import type { KubeObject } from '../../kube/object.js';
-import { fieldsAt, stepOf } from './fields.js';
 import { asksOn, childRecord, isOwner, parsed } from './marks.js';
 
 /** The owners for which an annotation stands in for a controller, from this operator or another made with opgen. */
@@ -27,11 +27,11 @@ export function entriesToAdopt(
 ): readonly ManagedFieldsEntry[] | undefined {
   const { ownerReferences = [], deletionTimestamp } = live.metadata;
   if (deletionTimestamp || ownerReferences.some((other) => other.controller && other.uid !== uid)) return undefined;
-  const reference = [stepOf('metadata'), stepOf('ownerReferences'), `k:${JSON.stringify({ uid })}`];
+  const reference = ['f:metadata', 'f:ownerReferences', `k:${JSON.stringify({ uid })}`];
   // An operator that has left a mark shares the child.
   const sharers = [prefix, ...asksOn(live).map((ask) => ask.prefix)].map(childRecord);
   const earlier = (managedFieldsOf(live) ?? [])
-    .flatMap(({ manager = '', fieldsV1 }) => (fieldsAt(fieldsV1, reference) ? manager : []))
+    .flatMap(({ manager = '', fieldsV1 }) => (valueAt(fieldsV1, reference) ? manager : []))
     .filter((name) => !sharers.some((sharer) => sharer.isOurManager(name)) && !BYSTANDERS.test(name));
   return withEntriesHandedTo(manager, live, (entry) => !entry.subresource && earlier.includes(entry.manager ?? ''));
 }

@@ -19,6 +19,7 @@ import {
   markKeysOn,
   marksOn,
   namespaceAnnotation,
+  ownerUidOf,
   placeOf,
   remoteOwnerAnnotation,
   remoteOwnerOf,
@@ -42,9 +43,6 @@ export function makerIn(of: string): Omit<Maker, 'uid'> {
   const [name = '', namespace] = key.reverse();
   return { resource, name, namespace };
 }
-
-export const ownerUidOf = ({ metadata }: KubeObject, prefix: string): string | undefined =>
-  own(metadata.labels, ownerLabel(prefix));
 
 export interface Binding {
   /** A foreground deletion of the owner waits for the child. */
@@ -116,12 +114,7 @@ export function claimOn(child: KubeObject, owner: Owner, maker: Maker, prefix: s
 }
 
 /** Whether it is retained, or not, as is asked. */
-export const isBoundAs = (
-  child: KubeObject,
-  { metadata: { uid } }: Owner,
-  prefix: string,
-  retains: boolean,
-): boolean =>
+export const isBoundAs = (child: KubeObject, uid: string, prefix: string, retains: boolean): boolean =>
   retains ? retainerOf(child, prefix)?.metadata.uid === uid && !isTiedTo(child, uid, prefix) : !isRetained(child);
 
 /**
@@ -150,7 +143,7 @@ export function takeBackPatch(
   maker: Maker,
   prefix: string,
   binding: Binding,
-  isAdopted = false,
+  isAdopted: boolean,
 ): JsonObject {
   const { uid, resourceVersion, ownerReferences } = child.metadata;
   const annotations = { [uidAnnotation(prefix)]: uid };

@@ -9,12 +9,13 @@ import type { Term, Terms } from '../../peering/gate.js';
 import { BySlot } from '../../peering/slots.js';
 import type { Cache } from '../../watch/cache.js';
 import type { CacheChange } from '../../watch/store.js';
-import { awaitedOwnerOf, claimOn, type Maker, nameOf, ownerText, ownerUidOf } from './claims.js';
+import { awaitedOwnerOf, claimOn, type Maker, nameOf, ownerText } from './claims.js';
 import { settle } from './deletions.js';
 import {
   annotating,
   hasCopiedLabel,
   isRetained,
+  ownerUidOf,
   type RemoteOwner,
   remoteOwnerAnnotation,
   remoteOwnerOf,

@@ -1,13 +1,10 @@
 // Which of a child's fields a manager holds, and how to hand some to another.
-import { isEmpty, isObject, type JsonObject, own } from '../../diff/json.js';
+import { isEmpty, isObject, type JsonObject } from '../../diff/json.js';
 import { type FieldSet, union } from '../../kube/field-set.js';
 import { isApplyBy, type ManagedFieldsEntry, managedFieldsOf } from '../../kube/managed-fields.js';
 import type { KubeObject } from '../../kube/object.js';
 
 export const stepOf = (field: string): string => `f:${field}`;
-
-export const fieldsAt = (set: FieldSet | undefined, path: readonly string[]): FieldSet | undefined =>
-  path.reduce((rest, step) => own(rest, step), set);
 
 const fieldSetOf = (path: readonly string[]): FieldSet =>
   path.reduceRight<FieldSet>((rest, step) => ({ [step]: rest }), {});

@@ -2,13 +2,13 @@
 import { BoundedMap } from '../../common/bounded-map.js';
 import { digest, fieldManagerOf, fieldManagersOf, ownerLabel } from '../../common/names.js';
 import { isObject, type JsonObject, own } from '../../diff/json.js';
+import { valueAt } from '../../diff/path.js';
 import type { Owner } from '../../handlers/context.js';
 import { objectIn } from '../../kube/api-error.js';
 import { isApplyBy, type ManagedFieldsEntry, managedFieldsOf } from '../../kube/managed-fields.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../../kube/object.js';
 import { isCopy, type RecordType } from '../../state/copies.js';
 import { type Ask, asksIn, type ChildMark, isMark, withAsks } from './asks.js';
-import { fieldsAt, stepOf } from './fields.js';
 
 /** Holds the owner where an owner reference cannot: across namespaces, that would get the child deleted. */
 export const remoteOwnerAnnotation = (prefix: string): string => `${prefix}/opgen-owner`;
@@ -89,7 +89,7 @@ export function placeOfMark(
 export const isCreationBy = (entry: ManagedFieldsEntry, managers: readonly string[], prefix: string): boolean =>
   entry.operation === 'Update' &&
   managers.includes(entry.manager ?? '') &&
-  fieldsAt(entry.fieldsV1, ['metadata', 'labels', ownerLabel(prefix)].map(stepOf)) !== undefined;
+  valueAt(entry.fieldsV1, ['f:metadata', 'f:labels', `f:${ownerLabel(prefix)}`]) !== undefined;
 
 export function parsed<T>(text: string | undefined, isValid: (value: unknown) => value is T): T | undefined {
   const value: unknown = text && objectIn(text);
@@ -102,9 +102,11 @@ export function isOwner(value: unknown): value is Owner {
   return [value.apiVersion, value.kind, name, uid, namespace].every((part) => typeof part === 'string');
 }
 
+export const ownerUidOf = ({ metadata }: KubeObject, prefix: string): string | undefined =>
+  own(metadata.labels, ownerLabel(prefix));
+
 /** A Deployment copies its annotations to its ReplicaSets, so they count only beside the label. */
-const isChild = ({ metadata }: KubeObject, prefix: string): boolean =>
-  own(metadata.labels, ownerLabel(prefix)) !== undefined;
+const isChild = (object: KubeObject, prefix: string): boolean => ownerUidOf(object, prefix) !== undefined;
 
 export const marksOn = ofLastVersion((child, prefix): readonly ChildMark[] =>
   isChild(child, prefix) ? markKeysOn(child, prefix).flatMap((key) => markIn(child, key) ?? []) : [],
@@ -140,10 +142,8 @@ export const damagedMarkOn = (child: KubeObject): string | undefined =>
 export type RemoteOwner = Owner & { readonly hasSentinel?: true | undefined };
 
 export function remoteOwnerOf(child: KubeObject, prefix: string): RemoteOwner | undefined {
-  const owner = isChild(child, prefix)
-    ? parsed(own(child.metadata.annotations, remoteOwnerAnnotation(prefix)), isOwner)
-    : undefined;
-  return owner?.metadata.uid === child.metadata.labels?.[ownerLabel(prefix)] ? owner : undefined;
+  const owner = parsed(own(child.metadata.annotations, remoteOwnerAnnotation(prefix)), isOwner);
+  return owner?.metadata.uid === ownerUidOf(child, prefix) ? owner : undefined;
 }
 
 /** The owner that last retained it. */

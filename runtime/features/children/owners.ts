@@ -1,6 +1,5 @@
 import { BoundedMap } from '../../common/bounded-map.js';
 import { Multimap } from '../../common/multimap.js';
-import { ownerLabel } from '../../common/names.js';
 import type { HandlerHost } from '../../context/host.js';
 import type { Owner } from '../../handlers/context.js';
 import type { WatchedKind } from '../../handlers/definition.js';
@@ -9,7 +8,7 @@ import { type KubeObject, keyOf, type ObjectRef } from '../../kube/object.js';
 import { reportCopy } from '../../state/copies.js';
 import type { Cache } from '../../watch/cache.js';
 import type { CacheChange } from '../../watch/store.js';
-import { asksOn, isCopiedChild, isTiedTo, isWrittenOn, type PlacedAsk, titleOfChild } from './marks.js';
+import { asksOn, isCopiedChild, isTiedTo, isWrittenOn, ownerUidOf, type PlacedAsk, titleOfChild } from './marks.js';
 import { Ownership } from './ownership.js';
 import { WritePacer } from './pacing.js';
 
@@ -122,9 +121,9 @@ export class OwnerIndex extends Ownership {
     return this.#owners.get(metadata.uid);
   }
 
-  #onChange(cache: Cache, { object: { metadata }, gone }: CacheChange<KubeObject>): void {
-    const { uid, namespace, labels } = metadata;
-    const ownerUid = labels?.[ownerLabel(this.host.settings.prefix)];
+  #onChange(cache: Cache, { object, gone }: CacheChange<KubeObject>): void {
+    const { uid, namespace } = object.metadata;
+    const ownerUid = ownerUidOf(object, this.host.settings.prefix);
     if (gone) this.#owners.delete(uid);
     else if (ownerUid) this.#owners.set(uid, ownerUid);
     if (gone && namespace && !cache.serves(namespace)) this.#leftAt.set(namespace, performance.now());
@@ -132,8 +131,8 @@ export class OwnerIndex extends Ownership {
 
   #onChildChange(kind: SomeKind, { object, gone, snapshot: { key } }: CacheChange<KubeObject>): void {
     const { prefix } = this.host.settings;
-    const { name, namespace, uid, labels, ownerReferences } = object.metadata;
-    const ownerUid = labels?.[ownerLabel(prefix)];
+    const { name, namespace, uid, ownerReferences } = object.metadata;
+    const ownerUid = ownerUidOf(object, prefix);
     if (!ownerUid && !gone && !this.#owners.has(uid)) return;
 
     const isCopied = !gone && isCopiedChild(object, prefix);

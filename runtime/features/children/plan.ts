@@ -17,10 +17,10 @@ import { isCopy, uidAnnotation } from '../../state/copies.js';
 import { annotatedOwnersOf, entriesToAdopt } from './adoption.js';
 import { asksIn, saysTheSame, withAsks } from './asks.js';
 import { type Child, type Input, titleOf } from './child.js';
-import { type Binding, claimOn, isBoundAs, isRemote, type Maker, nameOf, ownerUidOf, takeBackPatch } from './claims.js';
+import { type Binding, claimOn, isBoundAs, isRemote, type Maker, nameOf, takeBackPatch } from './claims.js';
 import { holdsAll } from './drift.js';
 import { objections } from './immutable.js';
-import { annotating, childRecord, isCreationBy, isRetained, remoteOwnerOf, retainerOf } from './marks.js';
+import { annotating, childRecord, isCreationBy, isRetained, ownerUidOf, remoteOwnerOf, retainerOf } from './marks.js';
 import type { Placed } from './sentinels.js';
 import { type Deletion, type Evidence, type Question, verdictOn } from './verdict.js';
 import { liveMarkOf, makerOf, markAfter, type Wanted, wantedOf } from './wanted.js';
@@ -162,8 +162,7 @@ export function takeOver(
 
   // An apply sets the label itself.
   const isLabelled = labelled === uid || (child.input !== undefined && !adopt);
-  if (claim !== 'former' && !isForeign && isLabelled && isBoundAs(live, owner, prefix, binding.retains))
-    return undefined;
+  if (claim !== 'former' && !isForeign && isLabelled && isBoundAs(live, uid, prefix, binding.retains)) return undefined;
   const isAdopted = claim !== 'former' && (isForeign || Boolean(adopt && !labelled));
   const wasOrphaned = claim === 'former' && !isCopy(live, childRecord(prefix)) && !retainerOf(live, prefix);
   return {
