@@ -4,8 +4,8 @@ import { on, TemporaryError } from 'opgen';
 import { ConfigMap, Event } from 'opgen/k8s';
 import { describe, expect, test, vi } from 'vitest';
 import { Activity } from '../../runtime/context/activity.js';
+import { plug as watchdog } from '../../runtime/features/watchdog/feature.js';
 import { blockers } from '../../runtime/features/watchdog/runs.js';
-import { Watchdog } from '../../runtime/features/watchdog/watchdog.js';
 import { encodeReport } from '../../runtime/peering/report.js';
 import { createLogger } from '../../runtime/telemetry/log.js';
 import { noMetrics as metrics } from '../../runtime/telemetry/metrics.js';
@@ -55,7 +55,7 @@ test('one handler that hangs is told of once, after five minutes, and a daemon n
     reports: new Reports(log, events),
     metrics,
   };
-  new Watchdog(host, new Map()).start();
+  watchdog({ host }).service.start();
   for (const type of ['daemon', 'timer']) activity.start({ id: type, type, policy: {} }, { metadata: { name: 'a' } });
   vi.advanceTimersByTime(299_000);
   expect(told).toEqual([]);
@@ -80,7 +80,9 @@ test('a stalled queue is blamed neither on a frozen process nor on a handler tha
   };
   const [old, young] = ['old', 'young'].map((id) => ({ id, policy: {} }));
   const controller = { queue: { waited: 20_000, keys: () => [] }, config: { kind: Widget, queued: [old, young] } };
-  new Watchdog(host, new Map([['widgets', controller]])).start();
+  const { forKind, service } = watchdog({ host });
+  forKind(controller);
+  service.start();
   const checkAt = (time) => clock.mockReturnValue(time) && vi.advanceTimersToNextTimer();
   activity.start(old, { metadata: { name: 'a' } });
   checkAt(20_000);
