@@ -1,6 +1,7 @@
 import { sharedAbort } from '../../common/async.js';
 import { BoundedMap } from '../../common/bounded-map.js';
 import { counted, NEVER_YET, OFTEN } from '../../common/rate-limit.js';
+import { millisecondsOf } from '../../common/settings.js';
 import { settlesWithin, sleep } from '../../common/time.js';
 import { Invocation } from '../../context/invocation.js';
 import type { Entry } from '../../controller/entries.js';
@@ -14,45 +15,38 @@ import type { Snapshot } from '../../watch/snapshot.js';
 import { runUnqueued } from './run-unqueued.js';
 
 /** The event handlers of one kind. They run on every replica, and wait for no queue. */
-export class EventHandlers {
-  readonly #running = new Set<Promise<void>>();
-  readonly #aborting = sharedAbort();
+export function eventHandlers(port: KindPort): { isIdle(): boolean; stop(reason: Error): Promise<void> } {
+  const { host, cache, config } = port;
+  const running = new Set<Promise<void>>();
+  const aborting = sharedAbort();
   /** The latest versions that the handlers have written, as `uid@resourceVersion`. */
-  readonly #written = new BoundedMap<string, true>(10_000);
-  #stage: 'waiting' | 'open' | 'closed' = 'waiting';
+  const written = new BoundedMap<string, true>(10_000);
+  let stage: 'waiting' | 'open' | 'closed' = 'waiting';
 
-  constructor(private readonly context: KindPort) {
-    context.cache.onEvent((type, snapshot) => this.#stage === 'open' && this.#dispatch(type, snapshot, false));
+  cache.onEvent((type, snapshot) => stage === 'open' && dispatch(type, snapshot, false));
+  // The handlers are told of all that is there then, and of each event after it.
+  void Promise.all([cache.tried, host.indexed]).then(() => {
+    if (stage === 'closed') return;
+    stage = 'open';
+    for (const snapshot of cache.snapshots()) dispatch('ADDED', snapshot, true);
+  });
+
+  async function stop(reason: Error): Promise<void> {
+    stage = 'closed';
+    await settlesWithin(Promise.all(running), millisecondsOf(host.settings, 'shutdownGrace'));
+    aborting.abort(reason);
+    await Promise.all(running);
   }
 
-  get isIdle(): boolean {
-    return this.#running.size === 0;
-  }
-
-  /** Tells the handlers of all that is there now, and of each event from now on. */
-  open(): void {
-    if (this.#stage === 'closed') return;
-    this.#stage = 'open';
-    for (const snapshot of this.context.cache.snapshots()) this.#dispatch('ADDED', snapshot, true);
-  }
-
-  async close(grace: number, reason: Error): Promise<void> {
-    this.#stage = 'closed';
-    await settlesWithin(Promise.all(this.#running), grace);
-    this.#aborting.abort(reason);
-    await Promise.all(this.#running);
-  }
-
-  #dispatch(type: EventType, snapshot: Snapshot, initial: boolean): void {
-    for (const handler of this.context.config.events) {
-      const running = this.#run(handler, type, snapshot, initial).finally(() => this.#running.delete(running));
-      this.#running.add(running);
+  function dispatch(type: EventType, snapshot: Snapshot, initial: boolean): void {
+    for (const handler of config.events) {
+      const done = run(handler, type, snapshot, initial).finally(() => running.delete(done));
+      running.add(done);
     }
   }
 
-  async #run(handler: ObjectHandler, type: EventType, snapshot: Snapshot, initial: boolean): Promise<void> {
-    const { host } = this.context;
-    const entry = this.context.entryOf(snapshot.key, snapshot.uid);
+  async function run(handler: ObjectHandler, type: EventType, snapshot: Snapshot, initial: boolean): Promise<void> {
+    const entry = port.entryOf(snapshot.key, snapshot.uid);
     const memo = entry?.memo ?? {};
     const object = snapshot.content();
     const view = { object: copyOf(object), cause: 'event', type, initial } as const;
@@ -62,7 +56,7 @@ export class EventHandlers {
       view,
       attempt: 1,
       memo: () => memo,
-      signals: [this.#aborting.signal],
+      signals: [aborting.signal],
     };
     try {
       if (!host.within(() => matches(handler.filter, view))) return;
@@ -70,31 +64,33 @@ export class EventHandlers {
       return new Invocation(host, call).report({ type: 'failure', error });
     }
     const wait = (entry?.writingEvents?.nextAt ?? 0) - Date.now();
-    if (wait > 0) await sleep(wait, this.#aborting.signal);
+    if (wait > 0) await sleep(wait, aborting.signal);
     // One run can make two events, so a pause alone would not keep such a loop from growing.
-    if (wait > 0 && type === 'MODIFIED' && this.#isOwnAndOutdated(snapshot)) return;
+    if (wait > 0 && type === 'MODIFIED' && isOwnAndOutdated(snapshot)) return;
     let hasEdited = false;
-    const [result, invocation] = await runUnqueued(this.context, entry, call, host.signal, (before, after) => {
+    const [result, invocation] = await runUnqueued(port, entry, call, host.signal, (before, after) => {
       if (before === after) return;
       hasEdited = true;
-      this.#written.set(`${after.metadata.uid}@${after.metadata.resourceVersion}`, true);
+      written.set(`${after.metadata.uid}@${after.metadata.resourceVersion}`, true);
     });
     invocation.report(result);
     const { wrote } = invocation.clients;
-    for (const version of wrote) this.#written.set(version, true);
-    if (entry && (hasEdited || wrote.length > 0)) this.#countWrite(entry, object);
+    for (const version of wrote) written.set(version, true);
+    if (entry && (hasEdited || wrote.length > 0)) countWrite(entry, object);
   }
 
-  #isOwnAndOutdated({ key, uid, resourceVersion }: Snapshot): boolean {
-    const isOutdated = this.context.cache.snapshot(key)?.resourceVersion !== resourceVersion;
-    return isOutdated && this.#written.has(`${uid}@${resourceVersion}`);
+  function isOwnAndOutdated({ key, uid, resourceVersion }: Snapshot): boolean {
+    const isOutdated = cache.snapshot(key)?.resourceVersion !== resourceVersion;
+    return isOutdated && written.has(`${uid}@${resourceVersion}`);
   }
 
   /** Each write may be the next event. */
-  #countWrite(entry: Entry, object: KubeObject): void {
+  function countWrite(entry: Entry, object: KubeObject): void {
     entry.writingEvents = counted(entry.writingEvents ?? NEVER_YET, OFTEN, Date.now());
     if (entry.writingEvents.count !== OFTEN.free) return;
     const message = `Its event handlers have run and written ${OFTEN.free} times without a pause, and are slowed. Does one write a new value each time?`;
-    this.context.host.reports.tell({ level: 'warn', reason: 'HandlersLoop', message }, object);
+    host.reports.tell({ level: 'warn', reason: 'HandlersLoop', message }, object);
   }
+
+  return { isIdle: () => running.size === 0, stop };
 }

@@ -1,21 +1,17 @@
-import { millisecondsOf } from '../../common/settings.js';
-import type { Core, Parts } from '../../seams.js';
-import { EventHandlers } from './event-handlers.js';
-import { Tasks } from './tasks.js';
+import type { Parts } from '../../seams.js';
+import { eventHandlers } from './event-handlers.js';
+import { tasksOf } from './tasks.js';
 
-export function plug({ host }: Core): Parts {
-  const all: EventHandlers[] = [];
-  const grace = millisecondsOf(host.settings, 'shutdownGrace');
+export function plug(): Parts {
+  const stops: ((reason: Error) => Promise<void>)[] = [];
   return {
     forKind(port) {
-      const events = port.config.events.length > 0 ? new EventHandlers(port) : undefined;
-      if (events) {
-        all.push(events);
-        void Promise.all([port.cache.tried, host.indexed]).then(() => events.open());
-      }
-      const isIdle = (): boolean => events?.isIdle !== false;
-      return port.config.background.length === 0 ? { isIdle } : Object.assign(new Tasks(port), { isIdle });
+      const tasks = port.config.background.length > 0 ? tasksOf(port) : undefined;
+      if (port.config.events.length === 0) return tasks;
+      const { isIdle, stop } = eventHandlers(port);
+      stops.push(stop);
+      return { ...tasks, isIdle };
     },
-    service: { stop: (reason) => Promise.all(all.map((events) => events.close(grace, reason))) },
+    service: { stop: (reason) => Promise.all(stops.map((stop) => stop(reason))) },
   };
 }
