@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from 'vitest';
+import { setUp } from '../../runtime/features/tracing/feature.js';
 import { exportSettings } from '../../runtime/features/tracing/otel-variables.js';
-import { startTracing } from '../../runtime/features/tracing/tracing.js';
 import { startCollector } from '../support/collector.js';
 
 const [JSON_TYPE, PROTOBUF] = ['application/json', 'application/x-protobuf'];
@@ -28,9 +28,9 @@ test.each([
   for (const [name, value] of Object.entries({ OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: `${url}/v1/traces`, ...variables }))
     vi.stubEnv(name, value);
   const warnings = [];
-  const tracing = startTracing('op', { warn: (message) => warnings.push(message) });
-  await tracing?.trace({ type: 'step', id: 'a' }, () => {});
-  await tracing?.close();
+  const tracing = setUp({ name: 'op' }, { warn: (message) => warnings.push(message) });
+  await tracing.trace?.({ type: 'step', id: 'a' }, () => {});
+  await tracing.close?.();
   await expect.poll(() => requests.map(({ headers }) => headers['content-type'])).toEqual(sent);
   expect(warnings.join()).toContain(warning);
   expect(warnings.join()).not.toContain('hunter2');

@@ -7,8 +7,8 @@ import { ConfigMap, Event, Lease, Secret, ServiceAccount } from 'opgen/k8s';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { alertRules } from '../../generator/chart/alerts.js';
 import { dashboard } from '../../generator/chart/dashboard.js';
+import { setUp } from '../../runtime/features/tracing/feature.js';
 import { spanOf } from '../../runtime/features/tracing/spans.js';
-import { startTracing } from '../../runtime/features/tracing/tracing.js';
 import { redact, spellingsOf, withoutUrlPasswords } from '../../runtime/kube/redaction.js';
 import { createLogger } from '../../runtime/telemetry/log.js';
 import { startCollector } from '../support/collector.js';
@@ -263,7 +263,7 @@ describe('tracing', () => {
 
   test("continues the API server's trace in a review, and keeps late work out of a trace that has ended", async () => {
     const { spans } = await collect();
-    const tracing = startTracing('op', createLogger({ name: 'op', logLevel: 'warn', logFormat: 'json' }));
+    const tracing = setUp({ name: 'op' }, createLogger({ name: 'op', logLevel: 'warn', logFormat: 'json' }));
     const [traceId, parentSpanId] = ['ab'.repeat(16), 'cd'.repeat(8)];
     const headers = { traceparent: `00-${traceId}-${parentSpanId}-01` };
     const reviewed = latch();
