@@ -2,14 +2,15 @@ import Counter from 'prom-client/lib/counter.js';
 import Gauge from 'prom-client/lib/gauge.js';
 import Histogram from 'prom-client/lib/histogram.js';
 import Registry from 'prom-client/lib/registry.js';
-import type { ReportedRun } from '../../peering/report.js';
+import type { HandlerReport } from '../../peering/report.js';
 import type { Core } from '../../seams.js';
-import type { Metrics, MetricsSource } from '../../telemetry/metrics.js';
+import type { KindFigures, Metrics, MetricsSource } from '../../telemetry/metrics.js';
 
 const QUICK = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30];
 const SLOW = [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300];
 
-const limitedOf = (runs: readonly ReportedRun[]): ReportedRun[] => runs.filter(({ isLimited }) => isLimited);
+const limitedOf = ({ runs }: HandlerReport): number => runs.filter(({ isLimited }) => isLimited).length;
+const oldestRunOf = ({ runs }: HandlerReport): number => runs.find(({ state }) => state === 'running')?.seconds ?? 0;
 
 /** `core` is asked when `/metrics` is read. */
 export function prometheusMetrics(core: () => Core): Metrics & MetricsSource {
@@ -28,6 +29,17 @@ export function prometheusMetrics(core: () => Core): Metrics & MetricsSource {
       collect() {
         collect(this);
       },
+    });
+  const single = (name: string, help: string, read: () => number): Gauge =>
+    gauge(name, help, [], (it) => it.set(read()));
+  const perKind = (name: string, help: string, read: (figures: KindFigures) => number): Gauge =>
+    gauge(name, help, ['kind'], (it) => {
+      for (const figures of core().status.manager.figures) it.set({ kind: figures.kind }, read(figures));
+    });
+  const perHandler = (name: string, help: string, read: (report: HandlerReport) => number): Gauge =>
+    gauge(name, help, ['kind', 'handler'], (it) => {
+      for (const report of core().status.manager.handlers)
+        it.set({ kind: report.kind, handler: report.id }, read(report));
     });
 
   const runs = counter('opgen_handler_runs_total', 'Handler attempts.', 'kind', 'handler', 'outcome');
@@ -62,54 +74,42 @@ export function prometheusMetrics(core: () => Core): Metrics & MetricsSource {
   );
   const reviewTimes = histogram('opgen_webhook_duration_seconds', 'The time that a review took.', QUICK, 'webhook');
   const lateness = histogram('opgen_event_loop_delay_seconds', 'How late a timer of the process fired.', QUICK);
-  gauge('opgen_leader', '1 on the replica that handles objects; with sharding, on one of them.', [], (it) =>
-    it.set(Number(core().status.gate.isLeader)),
+  single('opgen_leader', '1 on the replica that handles objects; with sharding, on one of them.', () =>
+    Number(core().status.gate.isLeader),
   );
-  gauge(
+  single(
     'opgen_slots_held',
     'Of the 64 slots that objects are divided into, those that this replica handles.',
-    [],
-    (it) => it.set(core().status.gate.slots),
+    () => core().status.gate.slots,
   );
-  gauge('opgen_queue_depth', 'Objects waiting for a free worker.', ['kind'], (it) => {
-    for (const { kind, queued } of core().status.manager.figures) it.set({ kind }, queued);
-  });
-  gauge('opgen_queue_wait_seconds', 'How long the queue has waited for a free worker.', ['kind'], (it) => {
-    for (const { kind, waited } of core().status.manager.figures) it.set({ kind }, waited / 1000);
-  });
-  gauge('opgen_busy_workers', 'Objects being worked on.', ['kind'], (it) => {
-    for (const { kind, busy } of core().status.manager.figures) it.set({ kind }, busy);
-  });
-  gauge('opgen_max_workers', 'How many objects of each kind may be worked on.', [], (it) =>
-    it.set(core().host.settings.concurrency),
+  perKind('opgen_queue_depth', 'Objects waiting for a free worker.', ({ queued }) => queued);
+  perKind(
+    'opgen_queue_wait_seconds',
+    'How long the queue has waited for a free worker.',
+    ({ waited }) => waited / 1000,
   );
-  gauge('opgen_handler_running_seconds', 'The age of the oldest attempt under way.', ['kind', 'handler'], (it) => {
-    for (const { kind, id, runs } of core().status.manager.handlers)
-      it.set({ kind, handler: id }, runs.find(({ state }) => state === 'running')?.seconds ?? 0);
-  });
-  gauge('opgen_handler_failing_objects', 'Objects whose last attempt failed.', ['kind', 'handler'], (it) => {
-    for (const { kind, id, failed } of core().status.manager.handlers) it.set({ kind, handler: id }, failed);
-  });
-  gauge('opgen_handler_waiting_objects', 'Objects whose last run ended as waiting.', ['kind', 'handler'], (it) => {
-    for (const { kind, id, waiting, runs } of core().status.manager.handlers)
-      it.set({ kind, handler: id }, waiting - limitedOf(runs).length);
-  });
-  gauge('opgen_handler_limited_objects', "Objects that wait for the handler's limit.", ['kind', 'handler'], (it) => {
-    for (const { kind, id, runs } of core().status.manager.handlers)
-      it.set({ kind, handler: id }, limitedOf(runs).length);
-  });
-  gauge('opgen_cached_objects', 'Objects in the cache.', ['kind'], (it) => {
-    for (const { kind, cached } of core().status.manager.figures) it.set({ kind }, cached);
-  });
+  perKind('opgen_busy_workers', 'Objects being worked on.', ({ busy }) => busy);
+  single(
+    'opgen_max_workers',
+    'How many objects of each kind may be worked on.',
+    () => core().host.settings.concurrency,
+  );
+  perHandler('opgen_handler_running_seconds', 'The age of the oldest attempt under way.', oldestRunOf);
+  perHandler('opgen_handler_failing_objects', 'Objects whose last attempt failed.', ({ failed }) => failed);
+  perHandler(
+    'opgen_handler_waiting_objects',
+    'Objects whose last run ended as waiting.',
+    (report) => report.waiting - limitedOf(report),
+  );
+  perHandler('opgen_handler_limited_objects', "Objects that wait for the handler's limit.", limitedOf);
+  perKind('opgen_cached_objects', 'Objects in the cache.', ({ cached }) => cached);
   gauge('opgen_copied_records', 'Copies of children and of state that no object has taken back.', ['kind'], (it) => {
     const { reports } = core().host;
     for (const kind of reports.copied) it.set({ kind }, reports.about({ area: 'copy', resource: kind }).length);
   });
-  gauge('opgen_heap_used_bytes', 'The JavaScript heap in use.', [], (it) => it.set(process.memoryUsage().heapUsed));
+  single('opgen_heap_used_bytes', 'The JavaScript heap in use.', () => process.memoryUsage().heapUsed);
   // Prometheus' usual names for these two would come twice if the user's registry has the default metrics.
-  gauge('opgen_process_resident_memory_bytes', 'The memory of the process.', [], (it) =>
-    it.set(process.memoryUsage.rss()),
-  );
+  single('opgen_process_resident_memory_bytes', 'The memory of the process.', () => process.memoryUsage.rss());
   new Counter({
     name: 'opgen_process_cpu_seconds_total',
     help: 'The CPU time of the process.',
