@@ -100,14 +100,10 @@ function speak(socket: Socket, stdin: Buffer, timeout: number, listener: Listene
     else endInput();
   }
 
-  function onData(stream: Stream, body: Buffer): void {
-    if (stream === 'error' && receiptsDue > 0) listener.onInputLeft();
-    listener.onData(stream, body);
-  }
-
   function onFrame(type: number, flags: number, body: Buffer): void {
     const stream = OUTPUTS.get(type);
-    if (stream) onData(stream, body);
+    if (stream === 'error' && receiptsDue > 0) listener.onInputLeft();
+    if (stream) listener.onData(stream, body);
     if (stream && flags & FIN) open.delete(type);
     if (type === RST_STREAM) open.delete(body.readUInt32BE());
     if (type === PING && body.readUInt32BE() === RECEIPT && --receiptsDue === 0) endInput();

@@ -8,15 +8,27 @@ import type { Target } from '../../kube/target.js';
 import { views } from '../shared/feature.js';
 import { untrustedTarget } from './untrusted.js';
 
-export function remoteApi(
-  kubeconfig: string,
-  options: { context?: string | undefined; fieldManager?: string | undefined; signal?: AbortSignal | undefined },
-): Api & { close(): void } {
+/** The `api` of another cluster. Its calls add nothing to the operator's RBAC rules. */
+export interface RemoteApi extends Api {
+  /** Ends its connections. Calls that are under way fail, and so do later ones. */
+  close(): void;
+}
+
+export interface ConnectOptions {
+  /** The kubeconfig's `current-context` by default. */
+  readonly context?: string | undefined;
+  /** Who holds the fields that it applies. `'opgen'` by default. */
+  readonly fieldManager?: string | undefined;
+  /** Once it is aborted, nothing more is written. Give it the handler's, unless the `api` comes by `use`. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+export function remoteApi(kubeconfig: string, options: ConnectOptions): RemoteApi {
   rejectUnknown(options, ['context', 'fieldManager', 'signal'], 'connect');
   const target = untrustedTarget(kubeconfig, options.context, process.env);
   const client = clientFor(target);
   const scope = { fieldManager: options.fieldManager ?? 'opgen', namespace: target.namespace ?? 'default' };
-  const apiWith = (writes: NonNullable<ApiScope['writes']>): Api & { close(): void } => {
+  const apiWith = (writes: NonNullable<ApiScope['writes']>): RemoteApi => {
     const calls = Object.entries(createApi(client, { ...scope, writes })).map(([name, call]) => [
       name,
       (...given: unknown[]) => call(...given).catch((error: unknown) => Promise.reject(retold(error, target))),
