@@ -19,6 +19,8 @@ const layers = [
   'context',
   'controller',
   '.',
+  // Features read YAML too, so this part of tooling/ comes before them, and can import neither them nor the rest.
+  'tooling/yaml',
   'features',
   'tooling',
   'testing',
@@ -27,11 +29,15 @@ const generatorPackages = /^(@oclif\/|ts-morph|json-schema-to-typescript|handleb
 const impurities = /\b(?:await|async|Date\.now|performance\.now|Math\.random|setTimeout)\b/;
 
 const runtime = resolve(process.argv[2] ?? fileURLToPath(new URL('../runtime', import.meta.url)));
-const folderOf = (path) => (relative(runtime, path).includes(sep) ? relative(runtime, path).split(sep)[0] : '.');
+
+function folderOf(path) {
+  const [first, second] = relative(runtime, path).split(sep);
+  if (second === undefined) return '.';
+  return layers.includes(`${first}/${second}`) ? `${first}/${second}` : first;
+}
 
 /** By feature, the others that it may import. */
 const pairs = {
-  children: ['kubeconfig'],
   'other-cluster': ['kubeconfig', 'shared'],
   monitoring: ['lifecycle'],
   watches: ['children'],
@@ -56,7 +62,8 @@ function problemWith(file, specifier) {
   const [from, to] = [folderOf(file), folderOf(resolve(dirname(file), specifier))];
   if (to === '..') return 'it is outside runtime/';
   const target = featureOf(resolve(dirname(file), specifier));
-  if (target && !['testing', 'tooling'].includes(from)) return problemWithFeature(file, target, specifier);
+  if (target && !['testing', 'tooling', 'tooling/yaml'].includes(from))
+    return problemWithFeature(file, target, specifier);
   for (const folder of [from, to]) if (!layers.includes(folder)) return `${folder}/ has no place in the order`;
   return layers.indexOf(to) > layers.indexOf(from) ? `${to}/ comes after ${from}/` : undefined;
 }

@@ -1,6 +1,6 @@
 // Turns manifests into Helm templates. Nothing here knows what an operator's manifests hold.
 import { loadAll } from 'js-yaml';
-import { KUBECTL_SCHEMA } from '../../runtime/features/kubeconfig/yaml/schema.js';
+import { KUBECTL_SCHEMA } from '../../runtime/tooling/yaml/schema.js';
 import { toQuotedYaml } from '../crd/yaml-schema.js';
 
 /**

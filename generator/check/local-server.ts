@@ -1,9 +1,9 @@
 // Only an API server knows a rule's cost, all of CEL's functions, and whether a CRD fits into etcd.
 import { connect } from '../../runtime/connect.js';
-import type { Location } from '../../runtime/features/kubeconfig/yaml/audit.js';
 import { type ApiError, isRefusal } from '../../runtime/kube/api-error.js';
 import type { Client } from '../../runtime/kube/client.js';
 import { startControlPlane } from '../../runtime/testing/control-plane.js';
+import type { Location } from '../../runtime/tooling/yaml/audit.js';
 import type { Finding } from './finding.js';
 import type { ReleasedCrd } from './release.js';
 

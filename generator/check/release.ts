@@ -1,7 +1,7 @@
 import { isObject, type JsonObject } from '../../runtime/diff/json.js';
 import { valueAt, withValueAt } from '../../runtime/diff/path.js';
-import { documentsOf } from '../../runtime/features/kubeconfig/yaml/documents.js';
 import type { CustomResourceDefinition } from '../../runtime/k8s/apiextensions.js';
+import { documentsOf } from '../../runtime/tooling/yaml/documents.js';
 import type { Crd, Schema } from '../crd/model.js';
 import { distinct, findCrds } from '../crd/read.js';
 import { References } from '../crd/references.js';

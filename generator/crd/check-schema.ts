@@ -1,5 +1,5 @@
 import { isObject, own } from '../../runtime/diff/json.js';
-import type { Location } from '../../runtime/features/kubeconfig/yaml/audit.js';
+import type { Location } from '../../runtime/tooling/yaml/audit.js';
 import { LIMITS } from './limits.js';
 import { hasType, type Schema } from './model.js';
 

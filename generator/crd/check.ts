@@ -1,6 +1,6 @@
 import { isObject, type JsonObject } from '../../runtime/diff/json.js';
-import type { Location } from '../../runtime/features/kubeconfig/yaml/audit.js';
-import { HELM_ADVICE } from '../../runtime/features/kubeconfig/yaml/documents.js';
+import type { Location } from '../../runtime/tooling/yaml/audit.js';
+import { HELM_ADVICE } from '../../runtime/tooling/yaml/documents.js';
 import { type Problems, SchemaChecker } from './check-schema.js';
 import type { Crd, CrdVersion } from './model.js';
 

@@ -1,6 +1,6 @@
 import { isObject, type JsonObject, own, put } from '../../runtime/diff/json.js';
 import { valueAt, withValueAt } from '../../runtime/diff/path.js';
-import type { Location } from '../../runtime/features/kubeconfig/yaml/audit.js';
+import type { Location } from '../../runtime/tooling/yaml/audit.js';
 import { LIMITS } from './limits.js';
 import { type Place, type References, valueIn } from './references.js';
 

@@ -1,4 +1,4 @@
-import { YAML_LIMITS } from '../../runtime/features/kubeconfig/yaml/limits.js';
+import { YAML_LIMITS } from '../../runtime/tooling/yaml/limits.js';
 
 /** Far above what an API server stores: it refuses a CRD of more than about 1.5 MB. */
 export const LIMITS = {

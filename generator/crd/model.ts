@@ -1,6 +1,6 @@
 import type { JsonObject } from '../../runtime/diff/json.js';
-import type { Location } from '../../runtime/features/kubeconfig/yaml/audit.js';
 import type { Schema } from '../../runtime/tooling/schema/schema.js';
+import type { Location } from '../../runtime/tooling/yaml/audit.js';
 
 export { hasType, type Schema } from '../../runtime/tooling/schema/schema.js';
 

@@ -1,7 +1,7 @@
 import { UserError } from '../../runtime/common/errors.js';
 import { equal, isObject, type JsonObject } from '../../runtime/diff/json.js';
-import type { Location } from '../../runtime/features/kubeconfig/yaml/audit.js';
-import { type Document, documentsOf, placeOf } from '../../runtime/features/kubeconfig/yaml/documents.js';
+import type { Location } from '../../runtime/tooling/yaml/audit.js';
+import { type Document, documentsOf, placeOf } from '../../runtime/tooling/yaml/documents.js';
 import { checkCrd, hasServerFields, isPatch } from './check.js';
 import { isModule } from './define/modules.js';
 import { pathInDefinition } from './define/path.js';

@@ -2,8 +2,8 @@ import { existsSync, realpathSync, statSync } from 'node:fs';
 import { dirname, join, relative, resolve, sep } from 'node:path';
 import { isObject, own } from '../../runtime/diff/json.js';
 import { valueAt } from '../../runtime/diff/path.js';
-import type { Location } from '../../runtime/features/kubeconfig/yaml/audit.js';
-import { type Document, documentsOf } from '../../runtime/features/kubeconfig/yaml/documents.js';
+import type { Location } from '../../runtime/tooling/yaml/audit.js';
+import { type Document, documentsOf } from '../../runtime/tooling/yaml/documents.js';
 import { k8sSchema, k8sTypesLike } from './k8s-types.js';
 import { readSource, type Source } from './sources.js';
 

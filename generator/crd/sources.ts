@@ -1,10 +1,10 @@
 import { createReadStream, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { isAbsolute, join, relative, resolve } from 'node:path';
 import { messageOf, UserError } from '../../runtime/common/errors.js';
-import type { Source } from '../../runtime/features/kubeconfig/yaml/documents.js';
-import { mebibytes } from '../../runtime/features/kubeconfig/yaml/limits.js';
-import { decode } from '../../runtime/features/kubeconfig/yaml/text.js';
 import { download } from '../../runtime/tooling/http.js';
+import type { Source } from '../../runtime/tooling/yaml/documents.js';
+import { mebibytes } from '../../runtime/tooling/yaml/limits.js';
+import { decode } from '../../runtime/tooling/yaml/text.js';
 import { LIMITS } from './limits.js';
 
 export type { Source };

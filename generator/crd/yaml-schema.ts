@@ -1,5 +1,5 @@
 import { DUMP_SCHEMA, dump, NOT_RESOLVED } from 'js-yaml';
-import { floatTag, intTag } from '../../runtime/features/kubeconfig/yaml/schema.js';
+import { floatTag, intTag } from '../../runtime/tooling/yaml/schema.js';
 
 // A string is quoted if either kubectl or any other reader would take it for something else.
 const WRITING_SCHEMA = DUMP_SCHEMA.withTags(

@@ -2,7 +2,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { join, relative, resolve, sep } from 'node:path';
 import { UserError } from '../../runtime/common/errors.js';
 import { withValueAt } from '../../runtime/diff/path.js';
-import type { Document } from '../../runtime/features/kubeconfig/yaml/documents.js';
+import type { Document } from '../../runtime/tooling/yaml/documents.js';
 import { isModule, moduleSources } from '../crd/define/modules.js';
 import type { Crd } from '../crd/model.js';
 import { distinct, type Found, findCrds, type Report, textOf } from '../crd/read.js';

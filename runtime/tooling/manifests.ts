@@ -1,20 +1,21 @@
-import { readdirSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf, UserError } from '../common/errors.js';
 import { sleep } from '../common/time.js';
 import { isObject, type JsonObject } from '../diff/json.js';
 import { valueAt } from '../diff/path.js';
-import { valuesIn } from '../features/kubeconfig/yaml/file.js';
 import { resourceOf } from '../kube/api.js';
 import { hasCode } from '../kube/api-error.js';
 import type { Client } from '../kube/client.js';
 import type { MetaInput } from '../kube/object.js';
 import { discover } from '../kube/resource.js';
+import { documentsIn } from './yaml/documents.js';
 
 /** The objects in a YAML or JSON file, or in the files of a folder. A kustomization is passed over. */
 export function readManifests(path: string): JsonObject[] {
   try {
-    if (!statSync(path).isDirectory()) return [...valuesIn(path)].filter(isObject);
+    if (!statSync(path).isDirectory())
+      return [...documentsIn(path, readFileSync(path))].map(({ value }) => value).filter(isObject);
   } catch (error) {
     throw error instanceof UserError ? error : new UserError(`Cannot read ${path}: ${messageOf(error)}`);
   }

@@ -7,7 +7,7 @@ import { Changes } from '../../generator/project/changes.js';
 import { generateProject, generateTypes } from '../../generator/project/generate.js';
 import { stagePackage } from '../../generator/project/package.js';
 import { withHandlers } from '../../generator/project/register.js';
-import { documentsOf } from '../../runtime/features/kubeconfig/yaml/documents.js';
+import { documentsOf } from '../../runtime/tooling/yaml/documents.js';
 import { crd, folder, object, read, repository, snapshot, source, string, version, write } from './support.js';
 
 const thing = crd('Thing');

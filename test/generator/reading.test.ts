@@ -5,7 +5,7 @@ import { LIMITS } from '../../generator/crd/limits.js';
 import { distinct, findCrds, textOf } from '../../generator/crd/read.js';
 import { sourcesAt } from '../../generator/crd/sources.js';
 import { toYaml } from '../../generator/crd/yaml-schema.js';
-import { documentsOf } from '../../runtime/features/kubeconfig/yaml/documents.js';
+import { documentsOf } from '../../runtime/tooling/yaml/documents.js';
 import { closedAddress, serve } from '../support/scratch.js';
 import { crd, folder, object, source, string, version } from './support.js';
 

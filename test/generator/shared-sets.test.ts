@@ -4,7 +4,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { findCrds } from '../../generator/crd/read.js';
 import { manifestsUnder, readSource, sourcesAt } from '../../generator/crd/sources.js';
 import { generateTypes } from '../../generator/project/generate.js';
-import { documentsOf } from '../../runtime/features/kubeconfig/yaml/documents.js';
+import { documentsOf } from '../../runtime/tooling/yaml/documents.js';
 import { compilers, folder, hasShared, literalModule, read, shared, snapshot, typeErrors, write } from './support.js';
 
 const projects = () =>

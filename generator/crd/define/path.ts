@@ -1,6 +1,6 @@
 import type { JsonObject } from '../../../runtime/diff/json.js';
 import { valueAt } from '../../../runtime/diff/path.js';
-import type { Location } from '../../../runtime/features/kubeconfig/yaml/audit.js';
+import type { Location } from '../../../runtime/tooling/yaml/audit.js';
 
 const NAMES: Record<string, string> = {
   items: '[]',

@@ -1,9 +1,9 @@
 import { isIPv4 } from 'node:net';
 import { isObject } from '../../../runtime/diff/json.js';
-import type { Location } from '../../../runtime/features/kubeconfig/yaml/audit.js';
 import { breaks, faultsOf } from '../../../runtime/tooling/schema/faults.js';
 import { keptAs, STANDARD_FIELDS } from '../../../runtime/tooling/schema/prune.js';
 import { itemsOf, json } from '../../../runtime/tooling/schema/schema.js';
+import type { Location } from '../../../runtime/tooling/yaml/audit.js';
 import { hasType, type Schema } from '../model.js';
 import { compilePattern } from './pattern.js';
 import { fieldsAre, type Problems, refusal } from './problem.js';

@@ -1,5 +1,5 @@
 import { own } from '../../../runtime/diff/json.js';
-import type { Location } from '../../../runtime/features/kubeconfig/yaml/audit.js';
+import type { Location } from '../../../runtime/tooling/yaml/audit.js';
 import type { Schema } from '../model.js';
 import { fieldsAre, oneOf, type Problems, refusal } from './problem.js';
 

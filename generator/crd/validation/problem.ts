@@ -1,4 +1,4 @@
-import type { Location } from '../../../runtime/features/kubeconfig/yaml/audit.js';
+import type { Location } from '../../../runtime/tooling/yaml/audit.js';
 
 /** Something that the API server refuses in a CRD, or that it takes and is a mistake all the same. */
 export interface Problem {

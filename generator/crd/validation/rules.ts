@@ -1,5 +1,5 @@
 import type { JsonObject } from '../../../runtime/diff/json.js';
-import type { Location } from '../../../runtime/features/kubeconfig/yaml/audit.js';
+import type { Location } from '../../../runtime/tooling/yaml/audit.js';
 import type { Schema } from '../model.js';
 import { readExpression } from './cel.js';
 import { declaredField } from './field-path.js';

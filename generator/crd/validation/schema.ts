@@ -1,7 +1,7 @@
 // The API server's demands on a schema: https://kubernetes.io/docs/tasks/extend-kubernetes/custom-resources/custom-resource-definitions/#specifying-a-structural-schema
 import { equal, isObject, type JsonObject, own } from '../../../runtime/diff/json.js';
-import type { Location } from '../../../runtime/features/kubeconfig/yaml/audit.js';
 import { keptAs, STANDARD_FIELDS } from '../../../runtime/tooling/schema/prune.js';
+import type { Location } from '../../../runtime/tooling/yaml/audit.js';
 import type { Schema } from '../model.js';
 import { checkDefault } from './defaults.js';
 import { checkMerging } from './lists.js';

@@ -1,6 +1,6 @@
 import { isObject, type JsonObject } from '../../../runtime/diff/json.js';
 import { valueAt } from '../../../runtime/diff/path.js';
-import type { Location } from '../../../runtime/features/kubeconfig/yaml/audit.js';
+import type { Location } from '../../../runtime/tooling/yaml/audit.js';
 import type { Schema } from '../model.js';
 import { declaredField, storedField } from './field-path.js';
 import { oneOf, type Problems, refusal, warning } from './problem.js';

@@ -43,7 +43,7 @@ export async function manifestsIn(given: unknown): Promise<(Rendered & Input)[]>
     if (typeof part !== 'string') take(part, () => name);
     else {
       // Only now, since the parser takes time and memory.
-      const { documentsIn, placeOf } = await import('../kubeconfig/yaml/confidential.js');
+      const { documentsIn, placeOf } = await import('../../tooling/yaml/documents.js');
       for (const document of documentsIn(name, part)) take(document.value, () => placeOf(document, []));
     }
   }

@@ -1,13 +1,13 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { newClusters, newContexts, newUsers } from '@kubernetes/client-node/dist/config_types.js';
 import { messageOf, UserError } from '../../common/errors.js';
 import { isObject, type JsonObject } from '../../diff/json.js';
 import type { Target, TargetOptions } from '../../kube/target.js';
+import { documentsIn } from '../../tooling/yaml/documents.js';
 import { credentialPlugin } from './exec-plugin.js';
 import { checkProxy, proxyFor, TunnelAgent } from './proxy.js';
-import { valuesIn } from './yaml/file.js';
 
 interface ConfigFile {
   readonly path: string;
@@ -40,8 +40,8 @@ export function withProxy(target: Target, env: NodeJS.ProcessEnv): Target {
 function readConfig(path: string): ConfigFile {
   try {
     // As with kubectl, only the first document counts.
-    const [content] = valuesIn(path);
-    return { path, content: isObject(content) ? content : {} };
+    const [first] = documentsIn(path, readFileSync(path));
+    return { path, content: isObject(first?.value) ? first.value : {} };
   } catch (error) {
     const cause = error instanceof UserError ? error.message : `${path}: ${messageOf(error)}`;
     throw new UserError(`The kubeconfig is not usable: ${cause}`);

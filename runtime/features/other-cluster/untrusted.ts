@@ -2,8 +2,8 @@
 import { messageOf, UserError } from '../../common/errors.js';
 import { isObject, type JsonObject, own } from '../../diff/json.js';
 import type { Target } from '../../kube/target.js';
+import { documentsIn } from '../../tooling/yaml/documents.js';
 import { targetIn, withProxy } from '../kubeconfig/feature.js';
-import { documentsIn } from '../kubeconfig/yaml/confidential.js';
 
 /** The fields that are read, and their types. Nothing else gets to the reader, which would open files. */
 const ALLOWED = {

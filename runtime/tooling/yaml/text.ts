@@ -1,4 +1,4 @@
-import { UserError } from '../../../common/errors.js';
+import { UserError } from '../../common/errors.js';
 
 /** The text of a file in UTF-8 or UTF-16, with `\n` at the end of each line however it was saved. */
 export function decode(name: string, bytes: Buffer): string {

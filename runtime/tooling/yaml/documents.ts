@@ -1,8 +1,9 @@
 import { constructFromEvents, type Event, parseEvents, YAMLException } from 'js-yaml';
-import { UserError } from '../../../common/errors.js';
+import { UserError } from '../../common/errors.js';
 import { type AliasBudget, audit, type Location, offsetOf, type Surprise } from './audit.js';
 import { YAML_LIMITS } from './limits.js';
 import { KUBECTL_SCHEMA } from './schema.js';
+import { decode } from './text.js';
 
 /** YAML or JSON, as `decode` gives it. */
 export interface Source {
@@ -40,8 +41,12 @@ export const HELM_ADVICE =
 
 export const documentsOf = (source: Source): Document[] => [...eachDocument(source)];
 
+/** The documents in a text that may hold credentials. One is read only when it is asked for. */
+export const documentsIn = (name: string, content: string | Buffer): Generator<Document, undefined> =>
+  eachDocument({ name, text: decode(name, Buffer.from(content)), isConfidential: true });
+
 /** Like kubectl, it splits the text at each `---` and reads the parts on their own. */
-export function* eachDocument(source: Source): Generator<Document, undefined> {
+function* eachDocument(source: Source): Generator<Document, undefined> {
   const budget: AliasBudget = { bytes: YAML_LIMITS.aliasBytes };
   let start = 0;
   for (const separator of [...source.text.matchAll(SEPARATOR), undefined]) {
