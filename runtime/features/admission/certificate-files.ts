@@ -28,7 +28,7 @@ interface Files extends KeyPair {
 }
 
 const signs = (issuer: X509Certificate, subject: X509Certificate): boolean => subject.verify(issuer.publicKey);
-const same = (a: X509Certificate, b: X509Certificate): boolean => a.raw.equals(b.raw);
+const isIn = (list: X509Certificate[], one: X509Certificate): boolean => list.some(({ raw }) => raw.equals(one.raw));
 
 /** What the API server must trust for these files; nothing, if they are from a public authority. Throws if they are unfit. */
 export function authoritiesOf({ cert, key, ca }: Files, hostName: string): X509Certificate[] {
@@ -49,48 +49,50 @@ export function authoritiesOf({ cert, key, ca }: Files, hostName: string): X509C
     throw new Error(`tls.crt is for ${leaf.subjectAltName ?? 'no name'}, and the API server calls ${hostName}`);
   if (!ca) return chain.filter((link) => signs(link, link));
   const authorities = certificatesIn(ca);
-  if (!authorities.some((authority) => chain.some((link) => same(authority, link) || signs(authority, link))))
+  if (!authorities.some((authority) => isIn(chain, authority) || chain.some((link) => signs(authority, link))))
     throw new Error('ca.crt does not hold the authority of tls.crt');
   return authorities;
 }
 
-/** tls.crt, tls.key and perhaps ca.crt in a folder. The last good pair serves until there is a better one. */
-export class CertificateFiles implements CertificateSource {
-  #authorities: X509Certificate[] = [];
+async function filesIn(folder: string): Promise<Files> {
+  const read = (name: string): Promise<string> => readFile(join(folder, name), 'utf8');
+  const optional = (error: NodeJS.ErrnoException) => (error.code === 'ENOENT' ? undefined : Promise.reject(error));
+  return { cert: await read('tls.crt'), key: await read('tls.key'), ca: await read('ca.crt').catch(optional) };
+}
 
-  constructor(
-    private readonly host: Host,
-    private readonly hostName: string,
-    private readonly folder: string,
-  ) {}
+/** tls.crt, tls.key and perhaps ca.crt in a folder. The last good pair serves until there is a better one. */
+export function certificateFiles({ reports, log, signal }: Host, hostName: string, folder: string): CertificateSource {
+  let authorities: X509Certificate[] = [];
 
   /** It adds to the bundle, so that replicas which get new files at different times do not undo each other. */
-  bundleFor(present: string): string {
+  function bundleFor(present: string): string {
     const trusted = certificatesIn(present);
-    const isIn = (list: X509Certificate[], one: X509Certificate): boolean => list.some((other) => same(one, other));
-    if (this.#authorities.every((authority) => isIn(trusted, authority))) return present;
-    const earlier = trusted.filter((one) => !isIn(this.#authorities, one) && expiryOf(one) > Date.now());
-    return [...earlier.slice(-EARLIER_AUTHORITIES), ...this.#authorities].join('');
+    if (authorities.every((authority) => isIn(trusted, authority))) return present;
+    const earlier = trusted.filter((one) => !isIn(authorities, one) && expiryOf(one) > Date.now());
+    return [...earlier.slice(-EARLIER_AUTHORITIES), ...authorities].join('');
   }
 
-  async run(consumer: CertificateConsumer): Promise<void> {
-    const { reports, log, signal } = this.host;
-    const subject = { area: 'certificate', key: this.folder } as const;
+  async function run(consumer: CertificateConsumer): Promise<void> {
+    const subject = { area: 'certificate', key: folder } as const;
     let served: { files: Files; expires: number } | undefined;
     let seen: Files | undefined;
     for (let failures = 0; !signal.aborted; await sleep(POLL, signal)) {
       try {
-        const files = await this.#read();
+        const files = await filesIn(folder);
         const isSteady = equal(files, seen);
         seen = files;
         if (!served || !equal(files, served.files) || served.expires < Date.now()) {
           if (served && !isSteady) continue;
-          const before = this.#authorities.join();
-          this.#authorities = authoritiesOf(files, this.hostName);
+          const before = authorities.join();
+          authorities = authoritiesOf(files, hostName);
           const published = consumer.publish();
-          if (served && before !== this.#authorities.join()) await this.#untilTrusted(published);
+          // The old pair serves a little longer, for every API server to hear of the new authority; but not for ever.
+          if (served && before !== authorities.join()) {
+            await settlesWithin(published, PUBLISH_LIMIT, signal);
+            await sleep(OVERLAP, signal);
+          }
           consumer.serve(files);
-          if (served) log.info(`certificate in ${this.folder}: reloaded`);
+          if (served) log.info(`certificate in ${folder}: reloaded`);
           served = { files, expires: Math.min(...certificatesIn(files.cert).slice(0, 1).map(expiryOf)) };
         }
         failures = 0;
@@ -101,16 +103,5 @@ export class CertificateFiles implements CertificateSource {
     }
   }
 
-  /** The old pair serves a little longer, for every API server to hear of the new authority; but not for ever. */
-  async #untilTrusted(published: Promise<void>): Promise<void> {
-    const { signal } = this.host;
-    await settlesWithin(published, PUBLISH_LIMIT, signal);
-    await sleep(OVERLAP, signal);
-  }
-
-  async #read(): Promise<Files> {
-    const read = (name: string): Promise<string> => readFile(join(this.folder, name), 'utf8');
-    const optional = (error: NodeJS.ErrnoException) => (error.code === 'ENOENT' ? undefined : Promise.reject(error));
-    return { cert: await read('tls.crt'), key: await read('tls.key'), ca: await read('ca.crt').catch(optional) };
-  }
+  return { run, bundleFor };
 }

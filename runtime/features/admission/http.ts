@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { createServer, type Server } from 'node:https';
+import { createServer } from 'node:https';
 import type { Socket } from 'node:net';
 import { deferred } from '../../common/async.js';
 import { messageOf } from '../../common/errors.js';
@@ -78,73 +78,56 @@ function outcomeOf(response: object): 'allowed' | 'denied' | 'failure' {
 }
 
 /** Speaks the review protocol over HTTPS, and knows nothing of handlers. */
-export class WebhookServer {
-  readonly #server: Server;
-  readonly #sockets = new Set<Socket>();
-  #isClosing = false;
-  #inFlight = 0;
-  #onIdle: (() => void) | undefined;
+export function webhookServer(
+  routeAt: (path: string) => Route | undefined,
+  host: Pick<Host, 'log' | 'metrics' | 'trace'>,
+) {
+  const sockets = new Set<Socket>();
+  let isClosing = false;
+  let inFlight = 0;
+  let onIdle: (() => void) | undefined;
 
-  constructor(
-    private readonly routeAt: (path: string) => Route | undefined,
-    private readonly host: Pick<Host, 'log' | 'metrics' | 'trace'>,
-  ) {
-    // Node's own limits on a request run from the handshake, and the API server opens connections ahead of need.
-    const limits = {
-      keepAliveTimeout: LONGEST_SILENCE,
-      handshakeTimeout: 10_000,
-      headersTimeout: 0,
-      requestTimeout: 0,
-    };
-    this.#server = createServer(limits, (request, response) => void this.#respond(request, response));
-    this.#server.setTimeout(LONGEST_SILENCE);
-    this.#server.on('connection', (socket: Socket) => {
-      this.#sockets.add(socket.on('close', () => this.#sockets.delete(socket)));
-    });
-  }
-
-  listen(port: number): Promise<number> {
-    return listen(this.#server, port, '--webhook-port');
-  }
-
-  /** For new connections. Open ones go on undisturbed. */
-  use({ cert, key }: KeyPair): void {
-    this.#server.setSecureContext({ cert, key });
-  }
+  // Node's own limits on a request run from the handshake, and the API server opens connections ahead of need.
+  const limits = { keepAliveTimeout: LONGEST_SILENCE, handshakeTimeout: 10_000, headersTimeout: 0, requestTimeout: 0 };
+  const server = createServer(limits, (request, response) => void respond(request, response));
+  server.setTimeout(LONGEST_SILENCE);
+  server.on('connection', (socket: Socket) => {
+    sockets.add(socket.on('close', () => sockets.delete(socket)));
+  });
 
   /** Goes on answering for `drain` milliseconds, while it sends its callers elsewhere, and then finishes what it has begun. */
-  async close(drain: number): Promise<void> {
-    this.#isClosing = true;
+  async function close(drain: number): Promise<void> {
+    isClosing = true;
     await sleep(drain);
-    this.#server.close();
+    server.close();
     const idle = deferred();
-    this.#onIdle = idle.resolve;
-    if (this.#inFlight > 0) await settlesWithin(idle.promise, LONGEST_CALL);
-    for (const socket of this.#sockets) socket.destroy();
+    onIdle = idle.resolve;
+    if (inFlight > 0) await settlesWithin(idle.promise, LONGEST_CALL);
+    for (const socket of sockets) socket.destroy();
   }
 
-  async #respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    this.#inFlight++;
-    response.on('close', () => --this.#inFlight === 0 && this.#onIdle?.());
+  async function respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    inFlight++;
+    response.on('close', () => --inFlight === 0 && onIdle?.());
     const send = (code: number, type: string, body: string): void => {
-      if (this.#isClosing || code !== 200) response.setHeader('Connection', 'close');
+      if (isClosing || code !== 200) response.setHeader('Connection', 'close');
       response.writeHead(code, { 'Content-Type': type, 'Content-Length': Buffer.byteLength(body) }).end(body);
     };
     try {
-      send(200, 'application/json', await this.#answer(request));
+      send(200, 'application/json', await answer(request));
     } catch (error) {
       const code = error instanceof Refusal ? error.code : 500;
-      this.host.log[code === 500 ? 'error' : 'warn'](`Refused a webhook request: ${messageOf(error)}`);
+      host.log[code === 500 ? 'error' : 'warn'](`Refused a webhook request: ${messageOf(error)}`);
       send(code, 'text/plain', `${messageOf(error)}\n`);
     }
   }
 
-  async #answer(incoming: IncomingMessage): Promise<string> {
+  async function answer(incoming: IncomingMessage): Promise<string> {
     const began = performance.now();
     const [fullPath = '', query] = (incoming.url ?? '').split('?');
     // A proxy in front may keep or drop the path of the webhook URL.
     const path = `/${fullPath.split('/').slice(-2).join('/')}`;
-    const route = this.routeAt(path);
+    const route = routeAt(path);
     if (!route) throw new Refusal(404, `This version of the operator has no webhook at ${path.slice(0, 200)}`);
     if (incoming.method !== 'POST') throw new Refusal(405, 'A webhook takes POST');
     if (!incoming.headers['content-type']?.startsWith('application/json'))
@@ -163,12 +146,19 @@ export class WebhookServer {
     const request = isObject(value) && value.apiVersion === apiVersion && value.kind === kind && value.request;
     if (!isObject(request) || typeof request.uid !== 'string')
       throw new Refusal(400, `The body is no ${kind} of ${apiVersion} with a request`);
-    const response = await this.host.trace(
+    const response = await host.trace(
       { type: 'review', webhook: route.name, request, headers: incoming.headers },
       () => route.answer({ request, deadline: new Deadline(timeAllowed(query)), standIns, stringify }),
       (response) => ({ outcome: outcomeOf(response) }),
     );
-    this.host.metrics.reviewed(route.name, outcomeOf(response), (performance.now() - began) / 1000);
+    host.metrics.reviewed(route.name, outcomeOf(response), (performance.now() - began) / 1000);
     return stringify({ apiVersion, kind, response: { uid: request.uid, ...response } });
   }
+
+  return {
+    listen: (port: number) => listen(server, port, '--webhook-port'),
+    /** For new connections. Open ones go on undisturbed. */
+    use: ({ cert, key }: KeyPair) => server.setSecureContext({ cert, key }),
+    close,
+  };
 }

@@ -4,7 +4,7 @@ import type { Host } from '../../handlers/host.js';
 import { hasCode } from '../../kube/api-error.js';
 import type { SomeKind } from '../../kube/kind.js';
 import { type KubeObject, keyOf, type ObjectRef } from '../../kube/object.js';
-import type { Resource } from '../../kube/resource.js';
+import type { RequestOptions, Resource } from '../../kube/resource.js';
 import type { Subject } from '../../telemetry/reports.js';
 import { Cache } from '../../watch/cache.js';
 
@@ -13,6 +13,8 @@ export class Keeper<T extends KubeObject = KubeObject> {
   readonly subject: Subject;
   readonly title: string;
   readonly resource: Resource<T>;
+  /** For each request about the object. */
+  readonly options: RequestOptions;
   readonly #cache: Cache<T>;
   #wake = new AbortController();
 
@@ -29,6 +31,7 @@ export class Keeper<T extends KubeObject = KubeObject> {
     });
     this.#cache.onChange(() => this.nudge());
     this.resource = this.#cache.resource;
+    this.options = { signal: host.signal, urgent: true };
     this.subject = { area: 'upkeep', resource: kind.kind ?? kind.plural, key: keyOf(ref) };
     this.title = `${kind.kind} ${keyOf(ref)}`;
   }

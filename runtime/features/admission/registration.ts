@@ -1,4 +1,3 @@
-import { type Deferred, deferred } from '../../common/async.js';
 import { counted, NEVER_YET, type RateRule } from '../../common/rate-limit.js';
 import { sleep } from '../../common/time.js';
 import { equal } from '../../diff/json.js';
@@ -23,66 +22,55 @@ type Managed = { metadata: { resourceVersion: string; managedFields?: ManagedFie
 
 const rulesIn = (object: Configuration | undefined): unknown => object?.webhooks?.map(({ rules }) => rules);
 
-/** Keeps one webhook configuration, or the conversion of one CRD, right. It writes only when something differs. */
-export class Registration {
-  readonly keeper: Keeper;
-  #hasBundle = false;
+/**
+ * Keeps one webhook configuration, or the conversion of one CRD, right. It writes only when something differs.
+ * `replicas` is for a configuration behind the Service.
+ */
+export function registrationOf(host: Host, target: Target, source: CertificateSource, replicas: Replicas | undefined) {
+  const { signal, settings, log, reports } = host;
+  const keeper = new Keeper(host, target.kind, { name: target.name });
+  const { resource, ref, options, title } = keeper;
+  replicas?.cache.onChange(() => keeper.nudge());
   /** A starting replica may need conversion before it can compete for the Lease, so it does not wait for its turn. */
-  #isStarting = true;
-  #waiting: Deferred[] = [];
-  #writes = NEVER_YET;
-  #warning = '';
-
-  constructor(
-    private readonly host: Host,
-    private readonly target: Target,
-    private readonly source: CertificateSource,
-    /** For a configuration behind the Service. */
-    private readonly replicas: Replicas | undefined,
-  ) {
-    this.keeper = new Keeper(host, target.kind, { name: target.name });
-    replicas?.cache.onChange(() => this.keeper.nudge());
-  }
+  let isStarting = true;
+  /** Resolves each `publish` that is still open, the oldest first. */
+  const waiting: (() => void)[] = [];
+  let writes = NEVER_YET;
+  let lastWarning = '';
 
   /** Resolves when the object holds the source's present bundle, or is not there to be kept. */
-  publish(): Promise<void> {
-    const done = deferred();
-    this.#hasBundle = true;
-    this.#waiting.push(done);
-    this.keeper.nudge();
-    return done.promise;
+  function publish(): Promise<void> {
+    keeper.nudge();
+    return new Promise((resolve) => waiting.push(resolve));
   }
 
-  run(): Promise<void> {
-    return this.keeper.run(async (cached) => {
-      if (!this.#hasBundle) return Infinity;
-      const waiting = [...this.#waiting];
-      const release = (): void => {
-        this.#isStarting = false;
-        this.#waiting = this.#waiting.filter((done) => !waiting.includes(done));
-        for (const done of waiting) done.resolve();
-      };
-      try {
-        checkCrdIsApplied(this.target, cached);
-        const desired = await this.#desired(cached);
-        if (!equal(desired, cached) && !(await this.#repair(!equal(rulesIn(desired), rulesIn(cached))))) return 1000;
-        if (this.target.conversions && !this.target.claim) await this.#disown();
-        // Another replica may have written it a moment ago.
-        if (waiting.length > 0) await sleep(PROPAGATION, this.host.signal);
-      } catch (error) {
-        if (error instanceof NotInstalled) release();
-        throw error;
-      }
-      release();
-      await this.#warnOfUnreviewed(cached);
-      return this.#isContested() ? FIGHT.quiet : Infinity;
-    });
+  async function keep(cached: KubeObject | undefined): Promise<number> {
+    const published = waiting.length;
+    // The source has no bundle yet.
+    if (isStarting && published === 0) return Infinity;
+    const release = (): void => {
+      isStarting = false;
+      for (const resolve of waiting.splice(0, published)) resolve();
+    };
+    try {
+      checkCrdIsApplied(target, cached);
+      const desired = await desiredFor(cached);
+      if (!equal(desired, cached) && !(await repair(!equal(rulesIn(desired), rulesIn(cached))))) return 1000;
+      if (target.conversions && !target.claim) await disown();
+      // Another replica may have written it a moment ago.
+      if (published > 0) await sleep(PROPAGATION, signal);
+    } catch (error) {
+      if (error instanceof NotInstalled) release();
+      throw error;
+    }
+    release();
+    await warnOfUnreviewed(cached);
+    return isContested() ? FIGHT.quiet : Infinity;
   }
 
-  async #desired(live: KubeObject | undefined): Promise<Configuration | undefined> {
-    const precedence = this.#isStarting || this.host.isLeader();
-    const desired = desiredForm(this.target, live, precedence, (present) => this.source.bundleFor(present));
-    return desired && this.replicas ? withRulesInForce(desired, await this.replicas.list()) : desired;
+  async function desiredFor(live: KubeObject | undefined): Promise<Configuration | undefined> {
+    const desired = desiredForm(target, live, isStarting || host.isLeader(), (present) => source.bundleFor(present));
+    return desired && replicas ? withRulesInForce(desired, await replicas.list()) : desired;
   }
 
   /**
@@ -90,10 +78,7 @@ export class Registration {
    * the parent, and removes it with the parent. An owned `caBundle` would outlast its conversion webhook, and the API
    * server would refuse the CRD.
    */
-  async #disown(): Promise<void> {
-    const { signal, settings } = this.host;
-    const { resource, ref } = this.keeper;
-    const options = { signal, urgent: true };
+  async function disown(): Promise<void> {
     const live = await resource.client.request<Managed>({ ...options, path: await resource.pathOf(ref) });
     const { resourceVersion, managedFields = [] } = live.metadata;
     const others = managedFields.filter(
@@ -104,40 +89,37 @@ export class Registration {
   }
 
   /** No fault of health: an upgrade may be under way, or the user may have patched one out. */
-  async #warnOfUnreviewed(live: Configuration | undefined): Promise<void> {
-    const missing = missingWebhooks(this.target, live).join(', ');
+  async function warnOfUnreviewed(live: Configuration | undefined): Promise<void> {
+    const missing = missingWebhooks(target, live).join(', ');
     const webhook = live?.webhooks?.find(({ rules }) => !rules);
-    const obstacle = webhook && this.replicas && obstacleTo(webhook, await this.replicas.list());
+    const obstacle = webhook && replicas && obstacleTo(webhook, await replicas.list());
     const warning = [
       ...(missing ? [`lacks ${missing}, which will get no request. Apply deploy/operator`] : []),
       ...(obstacle
         ? [`has new webhooks, which are not in force while the Pod ${obstacle.name} of another release is there`]
         : []),
     ].join('. It ');
-    if (warning && warning !== this.#warning) this.host.log.warn(`${this.keeper.title} ${warning}`);
-    this.#warning = warning;
+    if (warning && warning !== lastWarning) log.warn(`${title} ${warning}`);
+    lastWarning = warning;
   }
 
-  #isContested(): boolean {
-    const subject = { ...this.keeper.subject, area: 'contest' } as const;
-    const isContested = this.#writes.count >= FIGHT.free && performance.now() <= this.#writes.nextAt + FIGHT.quiet;
-    if (!isContested) this.host.reports.recover(subject);
-    else this.host.reports.raise(subject, 'something else keeps changing it, so repairs are slowed down');
-    return isContested;
+  function isContested(): boolean {
+    const subject = { ...keeper.subject, area: 'contest' } as const;
+    const isFight = writes.count >= FIGHT.free && performance.now() <= writes.nextAt + FIGHT.quiet;
+    if (isFight) reports.raise(subject, 'something else keeps changing it, so repairs are slowed down');
+    else reports.recover(subject);
+    return isFight;
   }
 
   /** False if it has to wait for news of the certificate. It `isUrgent` if requests go unreviewed, or fail, meanwhile. */
-  async #repair(isUrgent: boolean): Promise<boolean> {
-    const { signal, settings, log } = this.host;
-    const { resource, ref, title } = this.keeper;
-    if (this.#isContested()) await sleep(this.#writes.nextAt - performance.now(), signal);
-    else if (!this.#isStarting && !isUrgent) await sleep(Math.random() * SPREAD, signal);
+  async function repair(isUrgent: boolean): Promise<boolean> {
+    if (isContested()) await sleep(writes.nextAt - performance.now(), signal);
+    else if (!isStarting && !isUrgent) await sleep(Math.random() * SPREAD, signal);
 
-    const options = { signal, urgent: true };
     const live = await resource.get(ref, options);
-    const desired = await this.#desired(live);
+    const desired = await desiredFor(live);
     if (equal(desired, live)) return true;
-    if ((await this.source.isCurrent?.()) === false) return false;
+    if ((await source.isCurrent?.()) === false) return false;
 
     const write = { ...options, query: { fieldManager: settings.prefix } };
     if (live) {
@@ -147,7 +129,11 @@ export class Registration {
       await resource.patch(ref, desired, { ...write, type: 'apply' });
       log.info(`${title}: created. It stays when this process ends`);
     }
-    this.#writes = counted(this.#writes, FIGHT, performance.now());
+    writes = counted(writes, FIGHT, performance.now());
     return true;
   }
+
+  return { keeper, publish, run: () => keeper.run(keep) };
 }
+
+export type Registration = ReturnType<typeof registrationOf>;

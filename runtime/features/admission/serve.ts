@@ -4,14 +4,14 @@ import { inPod, type Settings } from '../../common/settings.js';
 import { sleep } from '../../common/time.js';
 import { handlersOf } from '../../handlers/definition.js';
 import type { Host } from '../../handlers/host.js';
-import { CertificateFiles } from './certificate-files.js';
-import { WebhookServer } from './http.js';
+import { certificateFiles } from './certificate-files.js';
+import { webhookServer } from './http.js';
 import { WEBHOOK_PORT, webhookService } from './manifests.js';
 import type { ReviewHandler } from './on.js';
-import { Registration } from './registration.js';
+import { type Registration, registrationOf } from './registration.js';
 import { Replicas } from './replicas.js';
 import { routerOf } from './routes.js';
-import { SharedAuthority } from './shared-authority.js';
+import { sharedAuthority } from './shared-authority.js';
 import { targetsOf } from './targets.js';
 
 export interface Webhooks {
@@ -65,7 +65,7 @@ export async function serveAdmission(operator: Host): Promise<Webhooks> {
   const registrations: Registration[] = [];
   const configurationOf = (kind: string | undefined) =>
     registrations.map(({ keeper }) => keeper.object).find((object) => object?.kind === kind);
-  const server = new WebhookServer(routerOf(operator, url ? undefined : configurationOf), operator);
+  const server = webhookServer(routerOf(operator, url ? undefined : configurationOf), operator);
   const port = await server.listen(settings.webhookPort ?? (inPod() ? WEBHOOK_PORT : Number(url?.port)));
   if (url?.port === '0') url.port = String(port);
   const service = webhookService(settings);
@@ -73,18 +73,18 @@ export async function serveAdmission(operator: Host): Promise<Webhooks> {
   log.info(`Serving webhooks on port ${port}, as ${url?.href ?? hostName}`);
 
   const source = settings.webhookCertDir
-    ? new CertificateFiles(host, hostName, settings.webhookCertDir)
-    : new SharedAuthority(host, hostName);
+    ? certificateFiles(host, hostName, settings.webhookCertDir)
+    : sharedAuthority(host, hostName);
   const targets = targetsOf(definition, settings, url?.href);
   const replicas = !url && targets.some(({ conversions }) => !conversions) ? new Replicas(host) : undefined;
   for (const target of targets)
-    registrations.push(new Registration(host, target, source, target.conversions ? undefined : replicas));
+    registrations.push(registrationOf(host, target, source, target.conversions ? undefined : replicas));
   const ready = deferred();
   const running = Promise.all([
     replicas?.watching,
     ...registrations.map((registration) => registration.run()),
     source.run({
-      serve: (pair) => server.use(pair),
+      serve: server.use,
       publish: () =>
         Promise.all(registrations.map((registration) => registration.publish())).then(() => ready.resolve()),
     }),

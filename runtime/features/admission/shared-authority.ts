@@ -63,58 +63,16 @@ export function schedule<A extends Pick<Authority, 'made' | 'expires'>>(
 }
 
 /** One authority in a Secret for all replicas. Each issues its own certificate, whose key never leaves its memory. */
-export class SharedAuthority implements CertificateSource {
-  readonly #keeper: Keeper<Secret>;
-  #bundle = '';
-  #signer: string | undefined;
-
-  constructor(
-    private readonly host: Host,
-    private readonly hostName: string,
-  ) {
-    const { settings } = host;
-    this.#keeper = new Keeper(host, Secret, {
-      name: certificateSecretName(settings),
-      namespace: settings.homeNamespace,
-    });
-  }
-
-  bundleFor(): string {
-    return this.#bundle;
-  }
-
-  async isCurrent(): Promise<boolean> {
-    const { resource, ref } = this.#keeper;
-    return bundleOf(authoritiesIn(await resource.get(ref, this.#options))) === this.#bundle;
-  }
-
-  run(consumer: CertificateConsumer): Promise<void> {
-    return this.#keeper.run(async (secret) => {
-      if (secret && secret.type !== SECRET_TYPE)
-        throw new UserError(`it is not of type ${SECRET_TYPE}. Delete it, or serve it with --webhook-cert-dir`);
-      const authorities = authoritiesIn(secret);
-      const { signer, isDue, next } = schedule(authorities, Date.now());
-      if (signer && signer.cert !== this.#signer) {
-        consumer.serve(await issue(signer, this.hostName));
-        this.#signer = signer.cert;
-      }
-      if (signer && bundleOf(authorities) !== this.#bundle) {
-        this.#bundle = bundleOf(authorities);
-        void consumer.publish();
-      }
-      if (isDue) await this.#renew(secret, authorities);
-      return Math.min(next - Date.now(), LONGEST_WAIT);
-    });
-  }
-
-  get #options() {
-    return { signal: this.host.signal, urgent: true };
-  }
+export function sharedAuthority(host: Host, hostName: string): CertificateSource {
+  const { name, prefix, homeNamespace } = host.settings;
+  const ref = { name: certificateSecretName(host.settings), namespace: homeNamespace };
+  const keeper = new Keeper<Secret>(host, Secret, ref);
+  const { resource, options, title } = keeper;
+  let bundle = '';
+  let signedBy: string | undefined;
 
   /** Of replicas that do this at once, one succeeds and the others get a conflict. */
-  async #renew(secret: Secret | undefined, present: readonly Authority[]): Promise<void> {
-    const { name, prefix } = this.host.settings;
-    const { resource, ref, title } = this.#keeper;
+  async function renew(secret: Secret | undefined, present: readonly Authority[]): Promise<void> {
     const authorities = [
       ...present.filter(({ expires }) => expires > Date.now()),
       await createAuthority(name, LIFETIME),
@@ -129,7 +87,30 @@ export class SharedAuthority implements CertificateSource {
     const how = secret
       ? { query: { fieldManager: prefix } }
       : { query: { fieldManager: `${prefix}/${randomUUID()}` }, type: 'apply' as const };
-    await resource.patch(ref, body, { ...this.#options, ...how });
-    this.host.log.info(`${title}: ${secret ? 'renewed' : 'made'} the certificate authority`);
+    await resource.patch(ref, body, { ...options, ...how });
+    host.log.info(`${title}: ${secret ? 'renewed' : 'made'} the certificate authority`);
   }
+
+  async function keep(secret: Secret | undefined, consumer: CertificateConsumer): Promise<number> {
+    if (secret && secret.type !== SECRET_TYPE)
+      throw new UserError(`it is not of type ${SECRET_TYPE}. Delete it, or serve it with --webhook-cert-dir`);
+    const authorities = authoritiesIn(secret);
+    const { signer, isDue, next } = schedule(authorities, Date.now());
+    if (signer && signer.cert !== signedBy) {
+      consumer.serve(await issue(signer, hostName));
+      signedBy = signer.cert;
+    }
+    if (signer && bundleOf(authorities) !== bundle) {
+      bundle = bundleOf(authorities);
+      void consumer.publish();
+    }
+    if (isDue) await renew(secret, authorities);
+    return Math.min(next - Date.now(), LONGEST_WAIT);
+  }
+
+  return {
+    run: (consumer) => keeper.run((secret) => keep(secret, consumer)),
+    bundleFor: () => bundle,
+    isCurrent: async () => bundleOf(authoritiesIn(await resource.get(ref, options))) === bundle,
+  };
 }
