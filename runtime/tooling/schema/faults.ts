@@ -1,5 +1,5 @@
 import { Environment } from '@marcbachmann/cel-js';
-import { equal, isObject, type JsonObject, own, put } from '../../diff/json.js';
+import { equal, isObject, type JsonObject, own } from '../../diff/json.js';
 import { hasType, type Schema } from './schema.js';
 import { FORMATS, toRegExp } from './strings.js';
 
@@ -62,12 +62,10 @@ function ownFaultsOf(value: unknown, schema: Schema): number {
 export const fieldOf = (schema: Schema, key: string): Schema =>
   own(schema.properties, key) ?? (isObject(schema.additionalProperties) ? schema.additionalProperties : {});
 
-function withDefaults(value: JsonObject, schema: Schema): JsonObject {
-  const full = { ...value };
-  for (const [key, field] of Object.entries(schema.properties ?? {})) {
-    if (field.default !== undefined && !Object.hasOwn(full, key)) put(full, key, field.default);
-  }
-  return full;
+/** With the defaults of its own fields, and not of those below. */
+export function withDefaults(value: JsonObject, schema: Schema): JsonObject {
+  const defaults = Object.entries(schema.properties ?? {}).map(([key, field]) => [key, field.default]);
+  return { ...Object.fromEntries(defaults.filter(([, item]) => item !== undefined)), ...value };
 }
 
 /** A rule that needs the old object, or a function that only Kubernetes has, is taken to hold. */

@@ -1,5 +1,5 @@
 import { clone, isObject, type JsonObject, own, put } from '../../diff/json.js';
-import { faultsOf, fieldOf } from './faults.js';
+import { faultsOf, fieldOf, withDefaults } from './faults.js';
 import { ANYTHING, STRING } from './prune.js';
 import { itemsOf, requiredOf, type Schema } from './schema.js';
 import { take, valuesFor } from './values.js';
@@ -69,7 +69,7 @@ export class RandomValues {
       known = candidates.filter((value) => value !== undefined && faultsOf(value, schema) === 0);
       this.#known.set(schema, known);
     }
-    return withDefaults(clone(this.#pick(known)), schema);
+    return withAllDefaults(clone(this.#pick(known)), schema);
   }
 
   #pick<T>(items: readonly T[]): T {
@@ -86,12 +86,11 @@ export class RandomValues {
   }
 }
 
-function withDefaults(value: unknown, schema: Schema): unknown {
-  if (Array.isArray(value)) return value.map((item) => withDefaults(item, itemsOf(schema)));
+function withAllDefaults(value: unknown, schema: Schema): unknown {
+  if (Array.isArray(value)) return value.map((item) => withAllDefaults(item, itemsOf(schema)));
   if (!isObject(value)) return value;
-  const defaults = Object.entries(schema.properties ?? {}).map(([key, field]) => [key, field.default] as const);
-  const entries = [...defaults.filter(([, item]) => item !== undefined), ...Object.entries(value)];
-  return Object.fromEntries(entries.map(([key, item]) => [key, withDefaults(item, fieldOf(schema, key))]));
+  const entries = Object.entries(withDefaults(value, schema));
+  return Object.fromEntries(entries.map(([key, item]) => [key, withAllDefaults(item, fieldOf(schema, key))]));
 }
 
 /** Takes every field and item out of a value without which it is still valid and still `fails`. */
