@@ -108,8 +108,7 @@ export class StepRunner {
 
   /** A copy, to be stored. */
   get done(): Steps {
-    const isInsideFinished = (path: string): boolean => pathsAround(path).some((around) => this.#finished.has(around));
-    return Object.fromEntries([...this.#done].filter(([path]) => !isInsideFinished(path)));
+    return Object.fromEntries([...this.#done].filter(([path]) => !isInside(path, this.#finished)));
   }
 
   /** Every text that its steps have given. Any may be a password. */
@@ -162,13 +161,10 @@ export class StepRunner {
     this.#done.set(path, stored);
     this.#finished.add(path);
     const isBatched = this.#done.size > SAVED_ONE_BY_ONE && ++this.#unsaved < this.#done.size / BATCHES;
-    if (isBatched && this.#isInList(path)) this.#lateSave ??= setTimeout(() => void this.#save(), LONGEST_UNSAVED);
+    if (isBatched && isInside(path, this.#lists))
+      this.#lateSave ??= setTimeout(() => void this.#save(), LONGEST_UNSAVED);
     else await this.#save();
     return replayed(stored, path);
-  }
-
-  #isInList(path: string): boolean {
-    return pathsAround(path).some((around) => this.#lists.has(around));
   }
 
   async #save(): Promise<void> {
@@ -187,25 +183,23 @@ export class StepRunner {
     const { key: keyOf, concurrency = 8 } = options;
     if (!(concurrency >= 1)) throw new PermanentError(`The concurrency of each("${id}") must be at least 1`);
     const path = this.#pathOf(id);
-    const keys = items.map((item) => String(keyOf(item)));
-    if (new Set(keys).size < keys.length) {
-      throw new PermanentError(
-        `Two items of each("${id}") have the key "${keys.find((key, position) => keys.indexOf(key) !== position)}"`,
-      );
+    const byKey = new Map<string, Item>();
+    for (const item of items) {
+      const key = String(keyOf(item));
+      if (byKey.has(key)) throw new PermanentError(`Two items of each("${id}") have the key "${key}"`);
+      byKey.set(key, item);
     }
     const limit = limiter(concurrency);
     this.#lists.add(path);
     const results = await Promise.allSettled(
-      items.map((item, position) =>
-        limit(() =>
-          this.#run(`${path}/${escaped(keys[position] ?? '')}`, () => this.traced(id, keys[position], () => fn(item))),
-        ),
+      [...byKey].map(([key, item]) =>
+        limit(() => this.#run(`${path}/${escaped(key)}`, () => this.traced(id, key, () => fn(item)))),
       ),
     );
     this.#lists.delete(path);
-    if (this.#done.size > SAVED_ONE_BY_ONE && !this.#isInList(path)) await this.#save();
-    const failures = results.flatMap((result, position) =>
-      result.status === 'rejected' ? { key: keys[position] ?? '', error: result.reason } : [],
+    if (this.#done.size > SAVED_ONE_BY_ONE && !isInside(path, this.#lists)) await this.#save();
+    const failures = [...byKey.keys()].flatMap((key, position) =>
+      results[position]?.status === 'rejected' ? { key, error: results[position].reason } : [],
     );
     const real = failures.filter(({ error }) => !(error instanceof WaitingError));
     if (real.length > 0) throw failureOfItems(id, real, items.length);
@@ -216,7 +210,8 @@ export class StepRunner {
 
 const escaped = (id: string): string => id.replace(/[%/#]/g, encodeURIComponent);
 
-function pathsAround(path: string): string[] {
+/** Whether one of these steps is around that at `path`, however far out. */
+function isInside(path: string, steps: ReadonlySet<string>): boolean {
   const end = path.lastIndexOf('/');
-  return end < 0 ? [] : [path.slice(0, end), ...pathsAround(path.slice(0, end))];
+  return end >= 0 && (steps.has(path.slice(0, end)) || isInside(path.slice(0, end), steps));
 }
