@@ -21,7 +21,7 @@ const getter = (read: (clients: RunClients) => unknown): PropertyDescriptor => (
 const getters: PropertyDescriptorMap = {
   signal: getter(({ signal }) => signal),
   api: getter(({ api }) => api),
-  memo: getter(({ memo }) => memo),
+  memo: getter(({ call }) => call.memo()),
 };
 
 /** The costly parts of a handler's context. Each is made when it is first used, which in many runs is never. */
@@ -41,7 +41,7 @@ export class RunClients {
 
   constructor(
     private readonly host: HandlerHost,
-    private readonly call: Pick<RunPort, 'handler' | 'object'> & {
+    readonly call: Pick<RunPort, 'handler' | 'object'> & {
       readonly guard?: () => void;
       memo(): unknown;
     },
@@ -54,10 +54,6 @@ export class RunClients {
     this.#controller ??= sharedAbort();
     if (this.stopped) this.#controller.abort(this.stopped.reason);
     return this.#controller.signal;
-  }
-
-  get memo(): unknown {
-    return this.call.memo();
   }
 
   get api(): Api {

@@ -9,6 +9,12 @@ export const deletingConditions = (types: readonly string[], reason: string, gen
 
 type Shown = Exclude<Outcome, { type: 'waiting' }> | { readonly type: 'waiting'; readonly reason: string };
 
+function verdictOn(outcome: Exclude<Shown, { type: 'unfinished' }>): Pick<Condition, 'status' | 'reason' | 'message'> {
+  if (outcome.type === 'failure') return { status: 'False', reason: 'Failed', message: outcome.error };
+  if (outcome.type === 'waiting') return { status: 'False', reason: 'Waiting', message: outcome.reason };
+  return { status: 'True', reason: 'Reconciled', message: 'Reconciled' };
+}
+
 /**
  * What the option `condition` makes of a run's outcome. `own` gives what the handler has set itself. `refusals` counts
  * how often the server has refused the run's edits: the first time may be for the handler's, the second for `Stalled`.
@@ -21,20 +27,9 @@ export function keptConditions(
   refusals: number,
 ): Condition[] {
   if (outcome.type === 'unfinished' || refusals > 2) return [];
-  const of = (status: string, reason: string, message: string): Condition => ({
-    type,
-    status,
-    reason,
-    message,
-    observedGeneration,
-  });
+  const verdict = { type, ...verdictOn(outcome), observedGeneration };
   const its = own(type);
   const isFailure = outcome.type === 'failure';
-  const verdict = isFailure
-    ? of('False', 'Failed', outcome.error)
-    : outcome.type === 'success'
-      ? of('True', 'Reconciled', 'Reconciled')
-      : of('False', 'Waiting', outcome.reason);
   const kept = !isFailure && its && (its.status !== 'True' || verdict.status === 'True') ? its : verdict;
   // Tools take an object for ready once its generation is observed, unless this very condition says otherwise.
   if (type !== 'Ready') return [kept];

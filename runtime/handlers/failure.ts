@@ -79,9 +79,8 @@ export function failurePolicy(
   }
   const range = typeof backoff === 'object' ? backoff : { min: backoff };
   rejectUnknown(range, ['min', 'max'], `backoff in ${place}`);
-  const [min = 0, max = 0] = [range.min ?? '1s', range.max ?? '5m'].map((text) =>
-    parseDuration(text, `backoff in ${place}`),
-  );
+  const min = parseDuration(range.min ?? '1s', `backoff in ${place}`);
+  const max = parseDuration(range.max ?? '5m', `backoff in ${place}`);
   return {
     attempts,
     backoff: { min: range.max ? Math.min(min, max) : min, max: range.max ? max : Math.max(min, max) },

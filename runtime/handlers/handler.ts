@@ -40,7 +40,6 @@ export interface ChangeHandler extends ObjectHandler<'create' | 'update' | 'fiel
   readonly condition?: string | undefined;
 }
 
-/** Another kind whose changes concern the reconciled one. */
 type Keys = string | number | undefined | readonly (string | number | undefined)[];
 
 /** Two objects are related if they have a key in common. */
@@ -59,6 +58,7 @@ export interface ReferenceRule {
 
 export const protects = (rule: WatchRule): rule is ReferenceRule => 'references' in rule && rule.protect;
 
+/** Another kind whose changes concern the reconciled one. */
 export type WatchRule =
   | ReferenceRule
   | { readonly kind: SomeKind; readonly keys: RelatedKeys<KubeObject, KubeObject> }
