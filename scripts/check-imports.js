@@ -19,8 +19,9 @@ const layers = [
   'context',
   'controller',
   '.',
-  // Features read YAML too, so this part of tooling/ comes before them, and can import neither them nor the rest.
+  // Features need these parts of tooling/ too. They can import neither a feature nor the rest.
   'tooling/yaml',
+  'tooling/proxy',
   'features',
   'tooling',
   'testing',
@@ -62,8 +63,7 @@ function problemWith(file, specifier) {
   const [from, to] = [folderOf(file), folderOf(resolve(dirname(file), specifier))];
   if (to === '..') return 'it is outside runtime/';
   const target = featureOf(resolve(dirname(file), specifier));
-  if (target && !['testing', 'tooling', 'tooling/yaml'].includes(from))
-    return problemWithFeature(file, target, specifier);
+  if (target && !/^(testing|tooling)/.test(from)) return problemWithFeature(file, target, specifier);
   for (const folder of [from, to]) if (!layers.includes(folder)) return `${folder}/ has no place in the order`;
   return layers.indexOf(to) > layers.indexOf(from) ? `${to}/ comes after ${from}/` : undefined;
 }

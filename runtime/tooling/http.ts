@@ -3,7 +3,7 @@ import http from 'node:http';
 import https from 'node:https';
 import { pipeline } from 'node:stream/promises';
 import { messageOf, UserError } from '../common/errors.js';
-import { proxyFor, TunnelAgent } from '../features/kubeconfig/proxy.js';
+import { proxyFor, TunnelAgent } from './proxy/proxy.js';
 
 /** A failure that trying again may cure: no connection, a broken one, or a server that is busy. */
 export class Unreachable extends UserError {

@@ -10,9 +10,9 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { sourcesAt } from '../../generator/crd/sources.js';
 import { clientFor, findTarget } from '../../runtime/connect.js';
 import { createAuthority, issue } from '../../runtime/features/admission/x509.js';
-import { proxyFor } from '../../runtime/features/kubeconfig/proxy.js';
 import { findBinaries } from '../../runtime/testing/binaries.js';
 import { readManifests } from '../../runtime/tooling/manifests.js';
+import { proxyFor } from '../../runtime/tooling/proxy/proxy.js';
 import { connectProxy, withoutDns } from '../support/connect-proxy.js';
 import { scratch } from '../support/scratch.js';
 

@@ -1,4 +1,4 @@
-// An object goes without its finalizer while the replicas change over, and some watch is late.
+// An object goes while no replica has it in sight: some watch is late, or the replicas change over.
 import { on, resource } from 'opgen';
 import { Lease } from 'opgen/k8s';
 import { expect, test } from 'vitest';
@@ -113,4 +113,15 @@ test.concurrent('a pending deletion that a lagging leader has handled is pending
   await until(() => second.requests.some(isSecretDeletion));
   await lagging.stop();
   await expectOnceBy(await w.start({ after }));
+});
+
+test.concurrent('an object that has the finalizer outside the selectors is found, though no history tells of it', async (context) => {
+  const w = await newWorld(context);
+  const deleted = [];
+  const removed = on.delete(Widget, ({ object }) => void deleted.push(object.metadata.name));
+  await w.make(Widget, 'a', {}, { finalizers: [w.finalizer] });
+  await w.remove(Widget, 'a');
+  await w.start({ removed }, { resources: [resource(Widget, { labelSelector: 'tier=gold' })] });
+  await w.gone(Widget, 'a');
+  expect(deleted).toEqual(['a']);
 });

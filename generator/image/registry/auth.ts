@@ -1,6 +1,6 @@
 import { UserError } from '../../../runtime/common/errors.js';
-import { isLoopback } from '../../../runtime/features/kubeconfig/proxy.js';
 import { type Request, readAll } from '../../../runtime/tooling/http.js';
+import { isLoopback } from '../../../runtime/tooling/proxy/proxy.js';
 import type { Credentials } from './credentials.js';
 import { describe, type Network, send } from './http.js';
 

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { messageOf, UserError } from '../../../runtime/common/errors.js';
-import { isLoopback } from '../../../runtime/features/kubeconfig/proxy.js';
 import { locationOf, type Request, type Response, readAll, Unreachable } from '../../../runtime/tooling/http.js';
+import { isLoopback } from '../../../runtime/tooling/proxy/proxy.js';
 import { type Blob, type Descriptor, digestOf, hexOf, isDigest, mediaTypes } from '../oci.js';
 import type { Reference } from '../reference.js';
 import type { Chunks, Store } from '../store.js';

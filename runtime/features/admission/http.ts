@@ -77,11 +77,18 @@ function outcomeOf(response: object): 'allowed' | 'denied' | 'failure' {
   return status && status.code < 500 ? 'denied' : 'failure';
 }
 
+interface WebhookServer {
+  listen(port: number): Promise<number>;
+  /** For new connections. Open ones go on undisturbed. */
+  use(pair: KeyPair): void;
+  close(drain: number): Promise<void>;
+}
+
 /** Speaks the review protocol over HTTPS, and knows nothing of handlers. */
 export function webhookServer(
   routeAt: (path: string) => Route | undefined,
   host: Pick<Host, 'log' | 'metrics' | 'trace'>,
-) {
+): WebhookServer {
   const sockets = new Set<Socket>();
   let isClosing = false;
   let inFlight = 0;
@@ -156,9 +163,8 @@ export function webhookServer(
   }
 
   return {
-    listen: (port: number) => listen(server, port, '--webhook-port'),
-    /** For new connections. Open ones go on undisturbed. */
-    use: ({ cert, key }: KeyPair) => server.setSecureContext({ cert, key }),
+    listen: (port) => listen(server, port, '--webhook-port'),
+    use: ({ cert, key }) => server.setSecureContext({ cert, key }),
     close,
   };
 }

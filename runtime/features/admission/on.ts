@@ -102,39 +102,21 @@ export interface Request {
   readonly dryRun: boolean;
 }
 
+interface OperationView<Op, New, Old> {
+  /** What the client asks for. A test of it narrows `object` and `old`. */
+  readonly operation: Op;
+  /** The object as it is to be. Undefined for a DELETE. */
+  readonly object: New;
+  /** The object as it is stored, for an UPDATE or a DELETE. */
+  readonly old: Old;
+}
+
 /** What each operation carries. A test of `operation` narrows `object` and `old`. */
 type View<Op, Stored, Created, Updated> = Request &
   (
-    | (Op extends 'CREATE' | 'CONNECT'
-        ? {
-            /** What the client asks for. A test of it narrows `object` and `old`. */
-            readonly operation: Op;
-            /** The object as it is to be. Undefined for a DELETE. */
-            readonly object: Created;
-            /** The object as it is stored, for an UPDATE or a DELETE. */
-            readonly old: undefined;
-          }
-        : never)
-    | (Op extends 'UPDATE'
-        ? {
-            /** What the client asks for. A test of it narrows `object` and `old`. */
-            readonly operation: Op;
-            /** The object as it is to be. Undefined for a DELETE. */
-            readonly object: Updated;
-            /** The object as it is stored, for an UPDATE or a DELETE. */
-            readonly old: Stored;
-          }
-        : never)
-    | (Op extends 'DELETE'
-        ? {
-            /** What the client asks for. A test of it narrows `object` and `old`. */
-            readonly operation: Op;
-            /** The object as it is to be. Undefined for a DELETE. */
-            readonly object: undefined;
-            /** The object as it is stored, for an UPDATE or a DELETE. */
-            readonly old: Stored;
-          }
-        : never)
+    | (Op extends 'CREATE' | 'CONNECT' ? OperationView<Op, Created, undefined> : never)
+    | (Op extends 'UPDATE' ? OperationView<Op, Updated, Stored> : never)
+    | (Op extends 'DELETE' ? OperationView<Op, undefined, Stored> : never)
   );
 
 type ValidateView<T, Op> = View<Op, T, Lacking<T, 'resourceVersion'>, T>;

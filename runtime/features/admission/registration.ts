@@ -22,11 +22,23 @@ type Managed = { metadata: { resourceVersion: string; managedFields?: ManagedFie
 
 const rulesIn = (object: Configuration | undefined): unknown => object?.webhooks?.map(({ rules }) => rules);
 
+export interface Registration {
+  readonly keeper: Keeper;
+  /** Resolves when the object holds the source's present bundle, or is not there to be kept. */
+  publish(): Promise<void>;
+  run(): Promise<void>;
+}
+
 /**
  * Keeps one webhook configuration, or the conversion of one CRD, right. It writes only when something differs.
  * `replicas` is for a configuration behind the Service.
  */
-export function registrationOf(host: Host, target: Target, source: CertificateSource, replicas: Replicas | undefined) {
+export function registrationOf(
+  host: Host,
+  target: Target,
+  source: CertificateSource,
+  replicas: Replicas | undefined,
+): Registration {
   const { signal, settings, log, reports } = host;
   const keeper = new Keeper(host, target.kind, { name: target.name });
   const { resource, ref, options, title } = keeper;
@@ -38,7 +50,6 @@ export function registrationOf(host: Host, target: Target, source: CertificateSo
   let writes = NEVER_YET;
   let lastWarning = '';
 
-  /** Resolves when the object holds the source's present bundle, or is not there to be kept. */
   function publish(): Promise<void> {
     keeper.nudge();
     return new Promise((resolve) => waiting.push(resolve));
@@ -135,5 +146,3 @@ export function registrationOf(host: Host, target: Target, source: CertificateSo
 
   return { keeper, publish, run: () => keeper.run(keep) };
 }
-
-export type Registration = ReturnType<typeof registrationOf>;

@@ -5,9 +5,9 @@ import { newClusters, newContexts, newUsers } from '@kubernetes/client-node/dist
 import { messageOf, UserError } from '../../common/errors.js';
 import { isObject, type JsonObject } from '../../diff/json.js';
 import type { Target, TargetOptions } from '../../kube/target.js';
+import { checkProxy, proxyFor, TunnelAgent } from '../../tooling/proxy/proxy.js';
 import { documentsIn } from '../../tooling/yaml/documents.js';
 import { credentialPlugin } from './exec-plugin.js';
-import { checkProxy, proxyFor, TunnelAgent } from './proxy.js';
 
 interface ConfigFile {
   readonly path: string;
