@@ -6,6 +6,7 @@ import { projectFiles, widgetCrd } from '../deploy/project.js';
 import { opgen, run } from '../generator/support.js';
 import { buildRevision, lacksRelease } from '../support/released.js';
 import { scratch, writeTree } from '../support/scratch.js';
+import { sized } from '../support/size.js';
 
 const git = (cwd, ...args) =>
   execFileSync('git', ['-c', 'user.name=Test', '-c', 'user.email=test@example.com', ...args], {
@@ -15,7 +16,7 @@ const git = (cwd, ...args) =>
   });
 const headings = ({ stdout }) => stdout.split('\n').filter((line) => /^\S/.test(line));
 
-test.skipIf(lacksRelease())(
+test.skipIf(sized(true, false) || lacksRelease())(
   'compares with a revision that the released opgen generated',
   async () => {
     const repository = scratch();

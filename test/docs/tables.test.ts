@@ -1,9 +1,11 @@
 // Each table of the reference has all that the code has, and nothing else.
 import { basename } from 'node:path';
-import { expect, test } from 'vitest';
+import Registry from 'prom-client/lib/registry.js';
+import { expect, test, vi } from 'vitest';
 import { settingFlags } from '../../generator/dev/setting-flags.js';
 import { operatorFlags } from '../../generator/operate/flags.js';
 import { settingTable } from '../../runtime/common/settings.js';
+import { prometheusMetrics } from '../../runtime/features/monitoring/prometheus.js';
 import { filesUnder, read } from './pages.js';
 
 /** The cells of the table whose first column has that title. */
@@ -49,15 +51,15 @@ test('metrics and their labels', () => {
   const documented = rowsOf('monitoring', 'name').flatMap(([names, labels]) =>
     namesIn(names).map((name) => [name, namesIn(labels)]),
   );
-  // A metric's name is followed by its help, and then by its labels.
-  const actual = [...runtime.matchAll(/'opgen_(\w+)',\s*(?:(['"]).*?\2(?=[,)])([^()]*))?/g)].map(
-    ([, name, , rest = '']) => [name, found(rest, /'(\w+)'/g)],
-  );
+  using register = vi.spyOn(Registry.prototype, 'registerMetric');
+  prometheusMetrics(vi.fn());
+  const actual = register.mock.calls.map(([{ name, labelNames }]) => [name.replace(/^opgen_/, ''), labelNames]);
   expect(Object.fromEntries(documented)).toEqual(Object.fromEntries(actual));
 });
 
 test('Events', () => {
-  const notOfEvents = /^(FieldValue|Deleting$)/;
+  // These are the reasons of a refusal's causes, and of conditions.
+  const notOfEvents = /^(FieldValue|(Deleting|Failed|Reconciled|Waiting)$)/;
   const actual = found(runtime, /(?:\breason: |#warn\()([^,}\n]*)/g).flatMap((value) => found(value, /'([A-Z]\w+)'/g));
   expect(sorted(firstColumn('monitoring', 'reason'))).toEqual(sorted(actual.filter((name) => !notOfEvents.test(name))));
 });

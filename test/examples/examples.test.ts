@@ -68,8 +68,8 @@ test.for(examples)('%s generates, type-checks and passes its tests', async (name
   const clusterWide = rulesOf(root).flatMap((rule) => /^\* (?!events)(.*)/.exec(rule)?.[1] ?? []);
   expect(clusterWide).toEqual(rules[name]);
   await run('typescript/bin/tsc');
-  // These run on the node.
-  if (sized(['valkey', 'web-app'], []).includes(name)) return;
+  // The last two also run on the node.
+  if (sized(['cronjob', 'valkey', 'web-app'], []).includes(name)) return;
   skip(name === 'postgres' && lacks('initdb', 'postgres'), 'PostgreSQL is not on PATH');
   await run('vitest/vitest.mjs', 'run');
 });

@@ -100,7 +100,7 @@ export const limit = on.validate(Widget, ({ object }) => {
   expect(readdirSync(join(project.root, '.opgen')).filter((name) => name.startsWith('opgen-'))).toEqual([]);
 });
 
-test.each(sized([true], [false, true]))(
+test.skipIf(sized(true, false)).each([false, true])(
   'dev --context takes over from a running operator, keeps it through a reload, and hands back (sharding: %s)',
   async (sharding) => {
     const [plane, project] = await Promise.all([startControlPlane(), newProject(stamping("'deployed'"))]);

@@ -28,43 +28,47 @@ const lock = (cluster) =>
 const urlOf = (cluster, name: string) => () =>
   kubectl(cluster, ['get', 'widget', name, '-o', 'jsonpath={.status.url}']);
 
-test('dev stops at a breakpoint through reloads, and a pause costs no Lease and repeats no handler', async () => {
-  const project = await newProject(stamping('one'));
-  const [{ address, port }] = JSON.parse(project.read('.vscode/launch.json')).configurations;
-  expect((await project.opgen(['dev', '--help'])).stdout).toContain(`${address}:${port}`);
-  const dev = project.start(['dev', '--inspect-port', '0']);
-  const editor = debug(project, (await dev.next(/can attach at (127.0.0.1:\d+)/))[1]);
-  const [, kubeconfig] = await dev.next(/export KUBECONFIG='(.*)'\n/);
-  const [, folder] = /PATH="\$PATH":'?([^'\n]*?)'? {2}#/.exec(dev.stdout) ?? [];
-  const cluster = { kubeconfig, kubectl: folder ? join(folder, 'kubectl') : 'kubectl' };
-  await expect.poll(() => editor.bound).toBe(1);
+test.skipIf(sized(true, false))(
+  'dev stops at a breakpoint through reloads, and a pause costs no Lease and repeats no handler',
+  async () => {
+    const project = await newProject(stamping('one'));
+    const [{ address, port }] = JSON.parse(project.read('.vscode/launch.json')).configurations;
+    expect((await project.opgen(['dev', '--help'])).stdout).toContain(`${address}:${port}`);
+    const dev = project.start(['dev', '--inspect-port', '0']);
+    const editor = debug(project, (await dev.next(/can attach at (127.0.0.1:\d+)/))[1]);
+    const [, kubeconfig] = await dev.next(/export KUBECONFIG='(.*)'\n/);
+    const [, folder] = /PATH="\$PATH":'?([^'\n]*?)'? {2}#/.exec(dev.stdout) ?? [];
+    const cluster = { kubeconfig, kubectl: folder ? join(folder, 'kubectl') : 'kubectl' };
+    await expect.poll(() => editor.bound).toBe(1);
 
-  await expect.poll(() => dev.output).toContain('Running.');
-  const before = await lock(cluster);
-  await kubectl(cluster, ['create', '-f', '-'], widget('gizmo'));
-  await expect.poll(() => editor.pauses.length).toBe(1);
-  expect(await editor.evaluate('word')).toBe('one');
-  // Past the handler's timeout. The long one is past a usual Lease, and past the server's patience with a connection.
-  await sleep(sized(1200, 150_000));
-  await editor.resume();
-  await expect.poll(urlOf(cluster, 'gizmo')).toBe('gizmo');
-  expect([editor.pauses.length, dev.output.match(/Ran one/g)?.length]).toEqual([1, 1]);
-  expect(await lock(cluster)).toMatchObject({ acquireTime: before.acquireTime, leaseDurationSeconds: 24 * 3600 });
+    await expect.poll(() => dev.output).toContain('Running.');
+    const before = await lock(cluster);
+    await kubectl(cluster, ['create', '-f', '-'], widget('gizmo'));
+    await expect.poll(() => editor.pauses.length).toBe(1);
+    expect(await editor.evaluate('word')).toBe('one');
+    // Past the handler's timeout. The long one is past a usual Lease, and past the server's patience with a connection.
+    await sleep(sized(1200, 150_000));
+    await editor.resume();
+    await expect.poll(urlOf(cluster, 'gizmo')).toBe('gizmo');
+    expect([editor.pauses.length, dev.output.match(/Ran one/g)?.length]).toEqual([1, 1]);
+    expect(await lock(cluster)).toMatchObject({ acquireTime: before.acquireTime, leaseDurationSeconds: 24 * 3600 });
 
-  // These run as soon as a version starts, and the second save finds the operator paused.
-  for (const [index, word] of ['two', 'three'].entries()) {
-    project.write(stamping(word));
-    await expect.poll(() => editor.pauses.length).toBe(2 + index);
-    expect(await editor.evaluate('word')).toBe(word);
-  }
-  // A process that dies leaves no Lease for the next one to wait out.
-  void editor.evaluate("process.kill(process.pid, 'SIGKILL')");
-  await dev.next(/ended with SIGKILL/);
-  project.write(stamping('four'));
-  await expect.poll(() => editor.pauses.length).toBe(4);
-  expect(await dev.stop('SIGINT')).toBe(0);
-  expect(dev.output).toContain('Ran four');
-}, 400_000);
+    // These run as soon as a version starts, and the second save finds the operator paused.
+    for (const [index, word] of ['two', 'three'].entries()) {
+      project.write(stamping(word));
+      await expect.poll(() => editor.pauses.length).toBe(2 + index);
+      expect(await editor.evaluate('word')).toBe(word);
+    }
+    // A process that dies leaves no Lease for the next one to wait out.
+    void editor.evaluate("process.kill(process.pid, 'SIGKILL')");
+    await dev.next(/ended with SIGKILL/);
+    project.write(stamping('four'));
+    await expect.poll(() => editor.pauses.length).toBe(4);
+    expect(await dev.stop('SIGINT')).toBe(0);
+    expect(dev.output).toContain('Ran four');
+  },
+  400_000,
+);
 
 test.runIf(sized(false, true))(
   'run can be debugged, and dev --context hands back from a breakpoint',

@@ -209,7 +209,7 @@ test('it waits for replicas that share the work, and leaves none of their Leases
   expect([await finalizersOf(op.crd, 'a'), await finalizersOf(op.crd, 'b')]).toEqual([undefined, undefined]);
 });
 
-test.skipIf(!controllerManager)(
+test.skipIf(sized(true, false) || !controllerManager)(
   'what is in use goes in order with its namespace or a purge, and is named meanwhile',
   async () => {
     const op = await project(
@@ -441,7 +441,7 @@ describe('children in another namespace', () => {
   });
 });
 
-test('a purge waits for a delete handler that holds no finalizer', async () => {
+test.skipIf(sized(true, false))('a purge waits for a delete handler that holds no finalizer', async () => {
   const op = await project(
     'unheld',
     projectFiles(`export const d = on.delete(Widget, { finalizer: false }, async ({ api }) => {
