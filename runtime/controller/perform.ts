@@ -126,7 +126,8 @@ export class Performer implements TurnIo {
         for (const plugin of context.plugins) await plugin.chore?.(entry.uid)?.(this.#opened.object, this.#options);
         return turn;
       case 'removeState':
-        if (turn.found === 'gone') stateStore.ended.set(entry.uid, true);
+        // A Secret that only a late watch showed has had no cleanup here.
+        if (turn.found === 'gone' && (this.#writer || hasExternal(turn))) stateStore.ended.set(entry.uid, true);
         // The Lease takes over from this state as the proof that the deletion has been dealt with.
         if (stateStore.mayHaveSecret(entry) && stateStore.store !== 'external') await this.term.saveCheckpoints();
         await stateStore.remove(entry, this.#options);
@@ -297,6 +298,8 @@ export class Performer implements TurnIo {
     this.entry.note({ type: 'foundGone' });
   }
 }
+
+const hasExternal = ({ loaded }: Turn): boolean => !(loaded instanceof StateError) && Boolean(loaded?.hasExternal);
 
 const ifStateError = (error: unknown): StateError | Promise<never> =>
   error instanceof StateError ? error : Promise.reject(error);

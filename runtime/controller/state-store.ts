@@ -111,6 +111,8 @@ export class StateStore {
   /** A refusal that it throws is about the edits: state that an object will not take goes to the external store. */
   async save(save: Save): Promise<Stored> {
     const { entry, writer, state, edits, isGone } = save;
+    // A false NotFound has had it cleaned up after, and it is owed another cleanup.
+    if (!isGone) this.ended.delete(entry.uid);
     const text = encodeState(state);
     const known = { store: this.#store, isGone, hasResults: hasResults(state) };
     const refusals: Refusal[] = [];

@@ -11,6 +11,8 @@ export interface Checkpoint {
   readonly pending?: readonly string[];
   /** The kind itself has gone, so this also holds for the objects that went with it after `version`. */
   readonly isAbsent?: true;
+  /** An earlier replica, which left no final checkpoint, may have dealt with the deletions up to this version too. */
+  readonly unsureUntil?: string;
 }
 
 export interface Checkpoints {

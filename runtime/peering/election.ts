@@ -179,7 +179,7 @@ export class Election implements Gate {
     const { lock, cache, options } = this.roster;
     const [watches = {}] = this.work.checkpoints([this.#lastTerm]);
     const term = spec.leaseTransitions ?? lock?.spec.leaseTransitions;
-    const isFinal = spec.holderIdentity === '' && this.#lastTerm?.endsAt(watches) === true;
+    const isFinal = spec.holderIdentity === '' && this.#lastTerm !== undefined;
     const checkpoints: Validity & Checkpoints = { uid: lock?.metadata.uid, term, isFinal, watches };
     const annotations = isEmpty(watches) ? {} : { [CHECKPOINTS]: JSON.stringify(checkpoints) };
     const leftovers = Object.fromEntries(tableAnnotations(lock).map((annotation) => [annotation, null]));

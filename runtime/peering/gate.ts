@@ -1,6 +1,5 @@
 import { sharedAbort } from '../common/async.js';
 import { settlesWithin } from '../common/time.js';
-import { isLater } from '../kube/object.js';
 import type { Checkpoints } from './checkpoints.js';
 import type { Report } from './report.js';
 import type { Roster } from './roster.js';
@@ -58,14 +57,6 @@ export class Term {
   get isHeld(): boolean {
     if (!this.over.aborted && !this.holdsLease()) this.end(new Error('This replica has lost its Lease'));
     return !this.over.aborted;
-  }
-
-  /** Whether checkpoints from its end tell all. A former holder that was killed may have got further than they. */
-  endsAt(watches: Checkpoints['watches']): boolean {
-    const { inherited, since } = this.origin;
-    const former = this.slot === undefined ? [...inherited.values()] : [inherited.get(this.slot)];
-    const isPastFormer = Object.values(watches).every(({ version }) => isLater(version, since ?? version));
-    return isPastFormer || former.every((checkpoints) => checkpoints?.isFinal);
   }
 
   readonly assertHeld = (): void => {

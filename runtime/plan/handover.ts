@@ -33,7 +33,8 @@ export function handoverAtTakeover(deletion: Deletion | undefined, takeover: Tak
   const { checkpoint, isFinal, isStateOnObject } = takeover;
   const handover = handoverOf(deletion, checkpoint);
   const hasLastState = isStateOnObject && deletion.after === versionBefore(deletion.by);
-  return handover === 'unhandled' && !isFinal && !hasLastState ? 'unknown' : handover;
+  const isSure = isFinal && !isLater(checkpoint?.unsureUntil ?? deletion.after, deletion.after);
+  return handover === 'unhandled' && !isSure && !hasLastState ? 'unknown' : handover;
 }
 
 /** Whether a replica that is not active must remember a deletion, in case it becomes so. */

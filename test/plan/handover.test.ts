@@ -33,6 +33,14 @@ test.each([
   },
 );
 
+test.each([
+  [14, 'unknown'],
+  [15, 'unhandled'],
+])('after a final checkpoint that is unsure until 15, a deletion between %i and 20 is %s', (after, expected) => {
+  const takeover = { checkpoint: { version: '10', unsureUntil: '15' }, isFinal: true, isStateOnObject: false };
+  expect(handoverAtTakeover(deletion(after, 20), takeover)).toBe(expected);
+});
+
 test('a checkpoint names up to 100 pending deletions, and past that stays before the first', () => {
   const pending = Array.from({ length: 101 }, (_, at) => deletion(at === 50 ? 5 : 10 + at, 200, `u${at}`));
   expect(checkpointOf('300', [])).toStrictEqual({ version: '300' });

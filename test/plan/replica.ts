@@ -1,3 +1,4 @@
+import { BoundedMap } from '../../runtime/common/bounded-map.js';
 import { Deletions } from '../../runtime/controller/deletions.js';
 import { Entries, type Entry } from '../../runtime/controller/entries.js';
 import { takeTurn } from '../../runtime/controller/loop.js';
@@ -70,7 +71,11 @@ export class Replica {
       delivered: () => {},
     });
     this.#deletions = new Deletions(
-      { config, stateStore: { store }, cache: { isCaughtUp: () => !this.isStale, isServed: true } },
+      {
+        config,
+        stateStore: { store, ended: new BoundedMap(1) },
+        cache: { isCaughtUp: () => !this.isStale, isServed: true },
+      },
       this.#entries,
       (entry) => this.#drop(entry),
     );
@@ -164,6 +169,7 @@ export class Replica {
     const kind = {
       cache: { isServed: true, watchedNamespaces: [undefined], positionOf, reflectorOf: () => undefined },
       isAccountedFor: () => this.stored.external !== undefined,
+      skippedFrom: () => undefined,
       deletions: this.#deletions,
     };
     const [watches = []] = this.#deletions.areHandled ? checkpointsFor(kind, [this.term]) : [];

@@ -5,13 +5,14 @@ import type { KindPlugin } from '../../controller/kind-plugin.js';
 import { hasCode, retryAfter } from '../../kube/api-error.js';
 import { isLater } from '../../kube/object.js';
 import { type Checkpoints, checkpointsOf, earliestOf } from '../../peering/checkpoints.js';
-import type { Origin } from '../../peering/gate.js';
+import type { Origin, Term } from '../../peering/gate.js';
 import type { BySlot } from '../../peering/slots.js';
+import type { EntryState } from '../../plan/entry.js';
 import type { Listing } from '../../watch/cache.js';
 import { END } from '../../watch/reflector.js';
 import { Snapshot } from '../../watch/snapshot.js';
 import type { Span } from '../../watch/store.js';
-import { checkpointsFor } from './checkpoints.js';
+import { checkpointsFor, inheritedBy } from './checkpoints.js';
 import { deletedIn } from './history.js';
 
 /** No object of the kind is handled until the history has been read. */
@@ -25,6 +26,8 @@ export class Recall implements KindPlugin {
   readonly atStart: Promise<void>[] = [];
   /** By namespace, what recalls the deletions that a list outside a term has skipped. */
   readonly #recalls = new Map<string | undefined, (checkpoints: BySlot<Checkpoints>) => Promise<void>>();
+  /** By closing term and watch, the version after which a list has skipped deletions. The next replica recalls them. */
+  readonly #skipped = new WeakMap<Term, Map<string, string>>();
 
   constructor(private readonly context: KindPort) {
     context.cache.onList((listing) => this.#onList(listing));
@@ -34,9 +37,12 @@ export class Recall implements KindPlugin {
     const { cache, deletions, stateStore, external } = this.context;
     // A late watch may show a Secret that the former replica deleted when it moved the state back onto the object.
     const isCurrent = !this.#needsHistory || external?.cache.isCaughtUp(external.store.namespace);
-    const isAccountedFor = (uid: string): boolean =>
-      stateStore.ended.has(uid) || Boolean(isCurrent && external?.store.has(uid));
-    return checkpointsFor({ cache, deletions, isAccountedFor }, terms);
+    // One that is older than the state on the object is about to be deleted.
+    const staysExternal = (entry?: EntryState): boolean => !this.#needsHistory || entry?.remembered !== undefined;
+    const isAccountedFor = (uid: string, entry?: EntryState): boolean =>
+      stateStore.ended.has(uid) || Boolean(isCurrent && staysExternal(entry) && external?.store.has(uid));
+    const skippedFrom = (term: Term, watch: string): string | undefined => this.#skipped.get(term)?.get(watch);
+    return checkpointsFor({ cache, deletions, isAccountedFor, skippedFrom }, terms);
   };
 
   async prepare({ inherited }: Origin): Promise<void> {
@@ -58,25 +64,25 @@ export class Recall implements KindPlugin {
     const isBack = this.context.cache.isServed === false;
     const { namespace, version, position } = listing;
     const { deletions } = this.context;
+    const watch = deletions.watchName(namespace);
     const terms = [...deletions.terms.values()].filter(({ closing }) => !closing.aborted);
     if (terms.every(({ slot }) => slot !== undefined)) {
       // At the start it asks at once, before the history expires. A standby that relists may never need to.
-      const hasCheckpoint =
-        earliestOf(deletions.watchName(namespace), [...deletions.checkpoints.values()]) !== undefined;
+      const hasCheckpoint = earliestOf(watch, [...deletions.checkpoints.values()]) !== undefined;
       let asked = !position && !isBack && hasCheckpoint ? this.#recall(listing, deletions.checkpoints) : undefined;
       if (asked) this.atStart.push(asked);
       // At the end, where a `prepare` that is under way still comes to it.
       this.#recalls.delete(namespace);
       this.#recalls.set(namespace, (checkpoints) => (asked ??= this.#recall(listing, checkpoints)));
     }
+    const lags = ({ origin: { isTakeover, since } }: Term): boolean =>
+      !position || Boolean(isTakeover && since && isLater(since, position));
+    for (const term of deletions.terms.values()) {
+      const from = term.closing.aborted && lags(term) && (position ?? earliestOf(watch, inheritedBy(term)));
+      if (from) this.#skipped.set(term, new Map([[watch, from], ...(this.#skipped.get(term) ?? [])]));
+    }
     // In a term it is too late to ask the history: a later object of the same name may have been handled already.
-    const lagging = terms.filter(
-      ({ origin: { isTakeover, since } }) => !position || (isTakeover && since && isLater(since, position)),
-    );
-    const inherited = lagging.flatMap(({ slot, origin }) =>
-      slot === undefined ? [...origin.inherited.values()] : origin.inherited.get(slot),
-    );
-    const start = earliestOf(deletions.watchName(namespace), inherited);
+    const start = earliestOf(watch, terms.filter(lags).flatMap(inheritedBy));
     if (!start || isBack || !isLater(version, start)) return;
     const cause = position
       ? 'the watch expired before it had caught up with the former active replica'

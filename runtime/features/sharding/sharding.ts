@@ -289,10 +289,7 @@ export class Sharding implements Gate {
     const begun = [...this.#holdings].flatMap(([slot, { term, stage }]) => (term ? { slot, term, stage } : []));
     const all = this.work.checkpoints(begun.map(({ term }) => term));
     return new Map(
-      begun.map(({ slot, term, stage }, position) => {
-        const watches = all[position] ?? {};
-        return [slot, { isFinal: stage === 'drained' && term.endsAt(watches), watches }];
-      }),
+      begun.map(({ slot, stage }, position) => [slot, { isFinal: stage === 'drained', watches: all[position] ?? {} }]),
     );
   }
 
