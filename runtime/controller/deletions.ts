@@ -54,7 +54,7 @@ export class Deletions {
   /** For an object that has just left the cache. `term` is set while the kind is being handled. */
   note(entry: Entry, term: Term | undefined, hasCaughtUp: boolean): void {
     // Its cleanup may have run from its external state, before the watch told of it.
-    if (this.context.stateStore.ended.has(entry.uid)) return void this.drop(entry);
+    if (this.context.stateStore.ended.get(entry.uid) === 'unseen') return void this.drop(entry);
     if (!term) return void (this.#keeps(entry) || this.drop(entry));
     const isCaughtUp = hasCaughtUp || this.context.cache.isCaughtUp(refOf(entry.key).namespace);
     entry.note({ type: 'leftInTerm', term, isCaughtUp, takeover: this.#takeover(term, entry.key) });

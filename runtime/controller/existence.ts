@@ -3,7 +3,7 @@ import { hasCode } from '../kube/api-error.js';
 import type { SomeKind } from '../kube/kind.js';
 import type { KubeObject, ObjectRef } from '../kube/object.js';
 import type { Forms } from '../state/form.js';
-import { decodeState } from '../state/state.js';
+import { decodeState, type Progress } from '../state/state.js';
 import type { Cache } from '../watch/cache.js';
 import type { Entry } from './entries.js';
 
@@ -43,6 +43,10 @@ export async function locate(cache: Cache, { key, uid }: Entry, signal: AbortSig
 export const factsOf = ({ resource }: Cache): Promise<SomeKind> =>
   resource.resolve().catch((error) => (hasCode(error, 404) ? resource.kind : Promise.reject(error)));
 
+/** Where the delete handlers stand in a state's text. */
+export const cleanupsIn = (text: string, uid: string): Progress[] =>
+  Object.values(decodeState(text, uid)?.handlers ?? {}).filter(({ cause }) => cause === 'delete');
+
 /** An object of which only the external state is left, as its delete handlers last saw it. */
 export function objectFromState(
   { apiVersion, kind = '' }: Pick<SomeKind, 'apiVersion' | 'kind'>,
@@ -50,9 +54,7 @@ export function objectFromState(
   text: string,
   forms: Forms,
 ): KubeObject | undefined {
-  const owed = Object.values(decodeState(text, uid)?.handlers ?? {}).find(
-    ({ cause, from }) => cause === 'delete' && from,
-  );
+  const owed = cleanupsIn(text, uid).find(({ from }) => from);
   if (!owed?.from) return undefined;
   const object = forms.handled(owed.from, {
     apiVersion,

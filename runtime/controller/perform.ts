@@ -20,7 +20,7 @@ import { Version } from '../plan/version.js';
 import { StateError, type Steps } from '../state/state.js';
 import type { Notice } from '../telemetry/reports.js';
 import type { Entry } from './entries.js';
-import { factsOf, locate, objectFromState, refOf } from './existence.js';
+import { cleanupsIn, factsOf, locate, objectFromState, refOf } from './existence.js';
 import type { KindContext } from './kind-context.js';
 import type { Permits } from './kind-plugin.js';
 import { type TurnIo, writesAnswered } from './loop.js';
@@ -29,6 +29,8 @@ import { endsEdits, Gone, Writer } from './writer.js';
 
 export class Performer implements TurnIo {
   readonly #options: RequestOptions;
+  /** There is no object, and its external state tells of a delete handler that has completed. */
+  #hasCleanup = false;
   /** An orphan has none until it is read. */
   #writer: Writer | undefined;
   #version: Version | undefined;
@@ -127,7 +129,8 @@ export class Performer implements TurnIo {
         return turn;
       case 'removeState':
         // A Secret that only a late watch showed has had no cleanup here.
-        if (turn.found === 'gone' && (this.#writer || hasExternal(turn))) stateStore.ended.set(entry.uid, true);
+        if (turn.found === 'gone' && (this.#writer || this.#hasCleanup))
+          stateStore.ended.set(entry.uid, entry.last ? 'seen' : 'unseen');
         // The Lease takes over from this state as the proof that the deletion has been dealt with.
         if (stateStore.mayHaveSecret(entry) && stateStore.store !== 'external') await this.term.saveCheckpoints();
         await stateStore.remove(entry, this.#options);
@@ -222,6 +225,7 @@ export class Performer implements TurnIo {
     const isOrphan = !this.#writer && external && !stateStore.ended.has(this.entry.uid);
     const remains = isOrphan && objectFromState(await factsOf(cache), this.entry, external, this.kind.forms);
     if (remains) this.#open(remains);
+    else if (isOrphan) this.#hasCleanup = cleanupsIn(external, this.entry.uid).length > 0;
     return stateStore.load(this.entry, this.#writer?.object, external);
   }
 
@@ -298,8 +302,6 @@ export class Performer implements TurnIo {
     this.entry.note({ type: 'foundGone' });
   }
 }
-
-const hasExternal = ({ loaded }: Turn): boolean => !(loaded instanceof StateError) && Boolean(loaded?.hasExternal);
 
 const ifStateError = (error: unknown): StateError | Promise<never> =>
   error instanceof StateError ? error : Promise.reject(error);

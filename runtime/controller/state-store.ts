@@ -47,8 +47,11 @@ interface Refused {
 
 /** Loads and saves the state of one kind's objects, in whichever store has it or will take it. */
 export class StateStore {
-  /** The uids that it has cleaned up after. A write that a frozen replica had begun may bring their state back. */
-  readonly ended = new BoundedMap<string, true>(10_000);
+  /**
+   * The uids that it has cleaned up after, and whether a watch had shown the object. A write that a frozen replica had
+   * begun may bring their state back.
+   */
+  readonly ended = new BoundedMap<string, 'seen' | 'unseen'>(10_000);
   #store: Store;
   #hasLoggedFallback = false;
 

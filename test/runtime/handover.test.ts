@@ -268,3 +268,70 @@ test.concurrent('an object that has the finalizer outside the selectors is found
   await w.gone(Widget, 'a');
   expect(deleted).toEqual(['a']);
 });
+
+test.concurrent('an object whose state outlasts a false NotFound is cleaned up after when it really goes', async (context) => {
+  const { w, first } = await setUp(context);
+  const calls = [];
+  const handlers = {
+    ensure: on.reconcile(Widget, () => void (calls.at(-1) === 'ensure' || calls.push('ensure'))),
+    after: on.delete(Widget, { finalizer: false }, () => void calls.push('cleanup')),
+  };
+  const t = await w.start(handlers, { via: first, resources: [resource(Widget, { labelSelector: 'tier=gold' })] });
+  const label = (tier) => w.edit(Widget, 'a', { metadata: { labels: { tier } } });
+  await w.make(Widget, 'a', {}, { labels: { tier: 'gold' } }).then(() => t.settle());
+  const lie = first.inject({ verb: 'get', resource: 'widgets', name: 'a' }, { status: 404 });
+  await label('iron');
+  await until(() => count(first, secretDeletions));
+  lie.remove();
+  await label('gold').then(() => t.settle());
+  await w.remove(Widget, 'a').then(() => t.settle());
+  expect(calls).toEqual(['ensure', 'cleanup', 'ensure', 'cleanup']);
+});
+
+test.concurrent('a leader that began with a free Lease, and could not list, hands on the doubt that it found', async (context) => {
+  const { w, deleted, after, freeLease, first, second } = await setUp(context);
+  const [third, fourth] = await Promise.all([w.proxy(), w.proxy()]);
+  // A replica that can list no kind at all does not take the Lease.
+  const other = on.create(Plain, () => {});
+  const start = (via) => w.start({ after, other }, { via, ...external });
+  const leader = await start(first);
+  await w.make(Widget, 'a').then(() => leader.settle());
+  await leader.restart().then(() => settled(leader));
+  const [lagging, last] = await Promise.all([start(second), start(third)]);
+  await until(() => second.interruptWatches('stall', watches));
+  const [, waiting] = [first, third].map((via) => via.inject({ ...leaseWrites, name: w.name }, { status: 500 }));
+  await w.remove(Widget, 'a');
+  await until(() => deleted.length > 0).then(() => leader.settle());
+  await leader.stop();
+  await freeLease();
+  await said(lagging, 'Active');
+  await lagging.stop();
+
+  for (const verb of ['list', 'watch']) fourth.inject({ verb, resource: 'widgets' }, { status: 500 });
+  const unlisted = await start(fourth);
+  await said(unlisted, 'Active');
+  await unlisted.stop();
+  waiting.remove();
+  await settled(last);
+  expect(deleted).toEqual(['a']);
+});
+
+test.concurrent('a Secret that owes no cleanup does not end one that the last version owes', async (context) => {
+  const { w, deleted, watching, seen, expectOnceBy, first, second } = await setUp(context);
+  const handlers = {
+    made: on.create(Widget, () => {}),
+    after: on.delete(Widget, { finalizer: false, labels: { tier: 'gold' } }, () => void deleted.push('a')),
+  };
+  const leader = await w.start(handlers, { via: first, ...external });
+  const lagging = await w.start({ ...handlers, watching }, { via: second, ...external });
+  const held = second.inject(watches, { hold: 'events' });
+  await w.make(Widget, 'a').then(() => leader.settle());
+  await until(() => first.interruptWatches('stall', watches));
+  await w.edit(Widget, 'a', { metadata: { labels: { tier: 'gold' } } });
+  await w.remove(Widget, 'a');
+  await leader.stop();
+  await until(() => count(second, secretDeletions));
+  held.remove();
+  await seen.opened;
+  await expectOnceBy(lagging);
+});

@@ -52,7 +52,8 @@ export function checkpointsFor(kind: Kind, terms: readonly (Term | undefined)[])
     kind.cache.watchedNamespaces.flatMap((namespace): [string, Checkpoint][] => {
       const name = kind.deletions.watchName(namespace);
       const checkpoint = reachedBy(kind, term, namespace, byPlace.get(placeOf(term, name)));
-      return checkpoint ? [[name, term ? withDoubt(checkpoint, term, name) : checkpoint]] : [];
+      const hasListed = term === kind.deletions.terms.get(term?.slot) && Boolean(kind.cache.positionOf(namespace));
+      return checkpoint ? [[name, term ? withDoubt(checkpoint, term, name, hasListed) : checkpoint]] : [];
     }),
   );
 }
@@ -85,12 +86,19 @@ export const inheritedBy = ({ slot, origin: { inherited } }: Term): Checkpoints[
   slot === undefined ? [...inherited.values()] : [inherited.get(slot) ?? []].flat();
 
 /** A replica that was killed may have got past its checkpoint. That is handed on until some watch has got as far. */
-function withDoubt({ unsureUntil: _, ...checkpoint }: Checkpoint, term: Term, watch: string): Checkpoint {
+function withDoubt(
+  { unsureUntil: _, ...checkpoint }: Checkpoint,
+  term: Term,
+  watch: string,
+  hasListed: boolean,
+): Checkpoint {
+  // No replica has been active since this one began to list.
+  if (hasListed && !term.origin.isTakeover) return checkpoint;
   const former = inheritedBy(term);
   const wereFinal = former.length > 0 && former.every(({ isFinal }) => isFinal);
   const doubts = wereFinal ? checkpointsOf(watch, former).map(({ unsureUntil }) => unsureUntil) : [term.origin.since];
   const unsureUntil = doubts.reduce<string>((last, it) => (it && isLater(it, last) ? it : last), checkpoint.version);
-  return term.origin.isTakeover && unsureUntil !== checkpoint.version ? { ...checkpoint, unsureUntil } : checkpoint;
+  return unsureUntil === checkpoint.version ? checkpoint : { ...checkpoint, unsureUntil };
 }
 
 /** For a watch at `position`, with these deletions still to be dealt with. */
