@@ -57,6 +57,8 @@ async function overRelay({ onTestFinished }) {
     const far = connect(Number(new URL(target.server).port), '127.0.0.1');
     sockets.push(...[near, far].map((socket) => socket.on('error', () => {})));
     near.pipe(far).pipe(near);
+    // A pipe passes on no reset, and a socket with unread bytes never ends.
+    near.on('close', () => far.destroy());
   });
   await once(relay.listen(0, '127.0.0.1'), 'listening');
   const client = clientFor({ ...target, server: `https://localhost:${relay.address().port}` }, { timeout: TIMEOUT });
